@@ -1,0 +1,1 @@
+"""The instruments that the daemon can run."""

@@ -1,0 +1,1 @@
+"""Fixtures and contract suites for a lab's own tests."""

@@ -1,0 +1,1 @@
+"""One module per device, behind the small protocols of `stokesd.drivers.kinds`."""

@@ -1,0 +1,1 @@
+"""Stokes estimates from a single exposure."""

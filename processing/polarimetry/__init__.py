@@ -1,0 +1,1 @@
+"""Stokes images from intensity images."""

@@ -1,0 +1,1 @@
+"""Jones-matrix OCT."""

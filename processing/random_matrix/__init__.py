@@ -1,0 +1,1 @@
+"""Random-matrix separation of ballistic light."""

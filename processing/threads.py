@@ -1,0 +1,43 @@
+"""Sharing a kernel's rows among threads.
+
+Numba's own `parallel=True` aborts the process when two threads enter it, so kernels release the
+GIL and run on one shared pool.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
+
+_POOL = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="kernel")
+
+
+def usable_cores() -> int:
+    """The number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def over_rows(
+    work: Callable[[int, int], object], rows: int, threads: int | None, *, grain: int = 16
+) -> None:
+    """Call `work(start, stop)` on disjoint spans that cover `rows`, cut at multiples of `grain`.
+
+    `threads=None` uses every core. The calling thread takes the first span. `work` must not call
+    `over_rows` itself.
+    """
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
+    grains = -(-rows // grain)
+    parts = min(threads or usable_cores(), grains)
+    if parts == 0:
+        return
+    first, *others = pairwise(min(rows, grains * i // parts * grain) for i in range(parts + 1))
+    jobs = [_POOL.submit(work, *span) for span in others]
+    try:
+        work(*first)
+    finally:
+        wait(jobs)
+    for job in jobs:
+        job.result()

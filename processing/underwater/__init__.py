@@ -1,0 +1,1 @@
+"""Polarimetric descattering."""

@@ -1,0 +1,1 @@
+"""What outlives a process: the wire format, commands, the client and file formats."""

@@ -1,0 +1,1 @@
+"""Simulated benches, and devices that look at them."""

@@ -1,0 +1,1 @@
+"""Simulated devices that live in the daemon's own process."""

@@ -1,0 +1,1 @@
+"""A simulated visible-light OCT bench."""
