@@ -1,0 +1,27 @@
+"""CURVE keys: ZeroMQ certificate files in one folder.
+
+`daemon.key` and `daemon.key_secret` are the daemon's pair. `control/<name>.key` and
+`view/<name>.key` are the clients that it lets in. A client's folder holds `daemon.key` and its own
+`client.key_secret`.
+"""
+
+from pathlib import Path
+
+import zmq
+from zmq.auth.certs import load_certificate
+
+
+def read_key(path: Path) -> tuple[bytes, bytes | None]:
+    """The public key and, if the file has one, the secret key."""
+    try:
+        return load_certificate(path)
+    except OSError:
+        raise ValueError(f"cannot read the key {path}; make keys with `stokesd keys`") from None
+
+
+def present_keys(socket: zmq.Socket[bytes], folder: Path) -> None:
+    """Make `socket` a CURVE client."""
+    public, secret = read_key(folder / "client.key_secret")
+    socket.curve_serverkey = read_key(folder / "daemon.key")[0]
+    socket.curve_publickey = public
+    socket.curve_secretkey = secret or b""
