@@ -13,7 +13,7 @@ from stokesd.drivers.kinds.errors import (
 )
 from stokesd.drivers.kinds.frames import Camera, FrameFormat, FrameSource, RawFrame
 from stokesd.drivers.kinds.optics import Filter, Rotator, Shutter
-from stokesd.drivers.kinds.scanner import Scanner
+from stokesd.drivers.kinds.scanner import GatedSource, Scan, Scanner
 from stokesd.drivers.kinds.spectrometer import Spectrometer
 
 __all__ = [
@@ -28,11 +28,13 @@ __all__ = [
     "Filter",
     "FrameFormat",
     "FrameSource",
+    "GatedSource",
     "Identity",
     "Interrupted",
     "Kind",
     "RawFrame",
     "Rotator",
+    "Scan",
     "Scanner",
     "Settings",
     "Shutter",

@@ -1,0 +1,22 @@
+"""Vendors' packages, which are optional and imported only when a device opens."""
+
+import importlib
+from typing import Any
+
+from stokesd.drivers.kinds import Unsupported
+
+
+def vendor_module(device: str, module: str, extra: str) -> Any:
+    """Import `module`, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise Unsupported(
+            device,
+            f"its driver needs {module.partition('.')[0]} ({error})",
+            f'In the stokesd folder, run: pip install ".[{extra}]"',
+        ) from error
+    except (OSError, RuntimeError) as error:
+        raise Unsupported(
+            device, f"{module} did not load ({error})", "Install the vendor's own driver software"
+        ) from error
