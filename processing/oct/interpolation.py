@@ -23,7 +23,7 @@ def interpolation_table(
     if interpolation not in _TAPS:
         raise ValueError(f"interpolation must be one of {', '.join(_TAPS)}, not {interpolation!r}")
     n = len(positions)
-    taps = min(_TAPS[interpolation], n)
+    taps = min(_TAPS[interpolation], n - n % 2)
     positions = np.clip(positions, 0, n - 1)
     first = np.clip(positions.astype(np.int64) - (taps // 2 - 1), 0, n - taps)
     offsets = (positions - first)[:, None] - np.arange(taps)

@@ -1,37 +1,59 @@
 """From spectra to A-lines."""
 
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stokesd.processing.jit import kernel
 from stokesd.processing.oct.interpolation import Interpolation, interpolation_table
+from stokesd.processing.oct.transform import Records, Tables, transform, unaligned
 from stokesd.processing.threads import over_rows
 
+_Result = TypeVar("_Result", np.complex64, np.float32)
 
-@kernel
-def _transform(
-    spectra: Any, background: Any, first: Any, weights: Any, window: Any, out: Any
-) -> None:
-    n = spectra.shape[1]
-    line = np.empty(n, np.float32)
-    block = np.empty((1, n), np.complex64)
-    for x in range(len(spectra)):
-        for i in range(n):
-            line[i] = spectra[x, i] - background[i]
-        for i in range(n):
-            value = np.float32(0)
-            for tap in range(weights.shape[1]):
-                value += weights[i, tap] * line[first[i] + tap]
-            block[0, i] = value * window[i]
-        out[x] = np.fft.fft(block)[0, : n // 2]
+
+def curve(name: str, values: ArrayLike | None, default: NDArray[Any]) -> NDArray[Any]:
+    """A table as given, checked against the shape and kind of its default."""
+    if values is None:
+        return default
+    array = np.asarray(values)
+    if array.shape != default.shape:
+        raise ValueError(f"{name} must have shape {default.shape}, not {array.shape}")
+    if not np.can_cast(array.dtype, default.dtype, "same_kind") or not np.isfinite(array).all():
+        kind = "" if np.iscomplexobj(default) else " real"
+        raise ValueError(f"{name} must hold finite{kind} numbers")
+    return array.astype(default.dtype)
+
+
+def resampler(
+    samples: int, resampling: ArrayLike | None, interpolation: Interpolation
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The interpolation table for the keyword `resampling`."""
+    if samples < 4:
+        raise ValueError(f"a spectrum needs at least 4 samples, not {samples}")
+    positions = curve("resampling", resampling, np.arange(samples, dtype=float))
+    low, high = positions.min(), positions.max()
+    if high - low < samples / 8 or low < -samples / 8 or high > samples * 9 / 8:
+        raise ValueError(
+            f"resampling must hold fractional sample indices, from about 0 to {samples - 1}, "
+            f"but runs from {low:g} to {high:g}"
+        )
+    table = interpolation_table(positions, interpolation)
+    return interpolation_table(positions, "linear") if resampling is None else table
+
+
+def window(samples: int, dispersion: ArrayLike | None) -> NDArray[np.complex128]:
+    """What the resampled spectrum is multiplied by."""
+    phase = curve("dispersion", dispersion, np.zeros(samples))
+    result: NDArray[np.complex128] = np.hanning(samples) * np.exp(1j * phase)
+    return result
 
 
 class SpectralPlan:
     """The tables that turn spectra of `samples` points into A-lines, prepared once.
 
-    The keywords are those of `a_lines`. A plan is immutable, and threads may share it.
+    The keywords are those of `a_lines`. Threads may share a plan.
     """
 
     def __init__(
@@ -45,38 +67,88 @@ class SpectralPlan:
         interpolation: Interpolation = "cubic",
     ) -> None:
         self.samples = samples
-        self._background = np.zeros(samples, np.float32) + np.asarray(
-            0 if background is None else background, np.float32
-        )
-        positions = np.asarray(np.arange(samples) if resampling is None else resampling, float)
-        self._first, weights = interpolation_table(positions, interpolation)
+        first, weights = resampler(samples, resampling, interpolation)
         if source is not None:
-            weights /= np.asarray(source)[self._first[:, None] + np.arange(weights.shape[1])]
-        self._weights = weights.astype(np.float32)
-        phase = np.asarray(0 if dispersion is None else dispersion, float)
-        self._window = (np.hanning(samples) * np.exp(1j * phase)).astype(np.complex64)
+            spectrum = curve("source", source, np.ones(samples))
+            if spectrum.min() <= 0:
+                raise ValueError("source must be positive, since the spectra are divided by it")
+            weights /= spectrum[first[:, None] + np.arange(weights.shape[1])]
+        self._tables = Tables(
+            curve("background", background, np.zeros(samples, np.float32))[None, None],
+            first,
+            weights.astype(np.float32),
+            window(samples, dispersion).astype(np.complex64)[None, None],
+            np.ones((1, 1, samples // 2), np.complex64),
+        )
 
     def a_lines(self, spectra: ArrayLike, *, threads: int | None = None) -> NDArray[np.complex64]:
-        rows = np.ascontiguousarray(spectra, np.float32)
-        out = np.empty((len(rows), self.samples // 2), np.complex64)
-        tables = self._background, self._first, self._weights, self._window
-        over_rows(lambda a, b: _transform(rows[a:b], *tables, out[a:b]), len(rows), threads)
-        return out
+        return self._apply(np.asarray(spectra), np.complex64, threads)
 
     def b_scan(self, spectra: ArrayLike, *, threads: int | None = None) -> NDArray[np.float32]:
-        with np.errstate(divide="ignore"):
-            return 20 * np.log10(np.abs(self.a_lines(spectra, threads=threads)))
+        return self._apply(np.asarray(spectra), np.float32, threads)
+
+    def _apply(
+        self, spectra: NDArray[Any], dtype: type[_Result], threads: int | None
+    ) -> NDArray[_Result]:
+        if _samples(spectra) != self.samples:
+            raise ValueError(f"the spectra have {spectra.shape[-1]} samples, not {self.samples}")
+        records = Records.of(spectra.reshape(1, -1, self.samples))
+        lines = records.data.shape[1]
+        out = np.empty((lines, self.samples // 2), dtype)
+        over_rows(partial(transform, records, self._tables, unaligned(lines), out), lines, threads)
+        return out.reshape(*spectra.shape[:-1], self.samples // 2)
+
+
+def _samples(spectra: NDArray[Any]) -> int:
+    if spectra.ndim == 0:
+        raise ValueError("spectra must be an array whose last axis is the spectrum")
+    return int(spectra.shape[-1])
 
 
 def a_lines(
-    spectra: ArrayLike, *, threads: int | None = None, **keywords: Any
+    spectra: ArrayLike,
+    *,
+    background: ArrayLike | None = None,
+    source: ArrayLike | None = None,
+    resampling: ArrayLike | None = None,
+    dispersion: ArrayLike | None = None,
+    interpolation: Interpolation = "cubic",
+    threads: int | None = None,
 ) -> NDArray[np.complex64]:
-    """Complex A-lines `(x, n // 2)` from spectra `(x, n)`."""
-    return SpectralPlan(np.shape(spectra)[-1], **keywords).a_lines(spectra, threads=threads)
+    """Complex A-lines `(..., n // 2)` from spectra `(..., n)`.
+
+    Subtract `background`, divide by `source`, sample at the fractional indices `resampling`,
+    multiply by Hann and `exp(1j * dispersion)`, and take the forward FFT. Each of the four has n
+    values, and None leaves its step out. `threads=None` uses every core.
+    """
+    spectra = np.asarray(spectra)
+    return SpectralPlan(
+        _samples(spectra),
+        background=background,
+        source=source,
+        resampling=resampling,
+        dispersion=dispersion,
+        interpolation=interpolation,
+    ).a_lines(spectra, threads=threads)
 
 
 def b_scan(
-    spectra: ArrayLike, *, threads: int | None = None, **keywords: Any
+    spectra: ArrayLike,
+    *,
+    background: ArrayLike | None = None,
+    source: ArrayLike | None = None,
+    resampling: ArrayLike | None = None,
+    dispersion: ArrayLike | None = None,
+    interpolation: Interpolation = "cubic",
+    threads: int | None = None,
 ) -> NDArray[np.float32]:
-    """The power of `a_lines`, in dB."""
-    return SpectralPlan(np.shape(spectra)[-1], **keywords).b_scan(spectra, threads=threads)
+    """`20 log10 |a_lines(...)|` in one pass; NaN where there is no power at all."""
+    spectra = np.asarray(spectra)
+    return SpectralPlan(
+        _samples(spectra),
+        background=background,
+        source=source,
+        resampling=resampling,
+        dispersion=dispersion,
+        interpolation=interpolation,
+    ).b_scan(spectra, threads=threads)
