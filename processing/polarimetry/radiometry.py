@@ -1,0 +1,85 @@
+"""From counts to light: the camera's dark signal and response, and the lamp's drift."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stokesd.processing.polarimetry.kernels import Floats
+
+_DEAD = 0.1
+"""A pixel that responds with less than this fraction of the median is masked."""
+MAX_DRIFT = 0.25
+"""A larger change between two views of the same thing is not the lamp's drift."""
+
+
+@dataclass(frozen=True)
+class Dark:
+    """What each pixel reads without light: `offset + rate * exposure_s`."""
+
+    offset: Floats
+    rate: Floats
+
+    @classmethod
+    def fit(cls, frames: ArrayLike, exposures_s: ArrayLike) -> Self:
+        """A straight line through the frames; a constant, if all have one exposure."""
+        stack = np.asarray(frames, dtype=np.float32)
+        times = np.asarray(exposures_s, dtype=np.float64)
+        spread = times - times.mean()
+        varied = np.ptp(times) > 0.01 * times.max()
+        weights = spread / (spread @ spread) if varied else np.zeros_like(spread)
+        mean = stack.mean(axis=0)
+        rate = np.tensordot(weights.astype(np.float32), stack - mean, 1)
+        return cls(mean - rate * np.float32(times.mean()), rate)
+
+    def at(self, exposure_s: float) -> Floats:
+        return self.offset + self.rate * np.float32(exposure_s)
+
+
+def count_rate(
+    frame: NDArray[Any], exposure_s: float, dark: Dark | None, saturation: float | None
+) -> Floats:
+    """Counts a second above the dark; NaN where the pixel saturated."""
+    rate = frame.astype(np.float32)
+    if saturation is not None:
+        rate[frame >= saturation] = np.nan
+    if dark is not None:
+        rate -= dark.at(exposure_s)
+    rate *= np.float32(1 / exposure_s)
+    return rate
+
+
+def fit_flat(white: ArrayLike) -> tuple[Floats, float]:
+    """The flat field, whose median is 1, and the median itself, from S0 of a uniform target."""
+    s0 = np.asarray(white, dtype=np.float32)
+    usable = np.isfinite(s0)
+    if usable.mean() < 0.9:
+        raise ValueError(f"{1 - usable.mean():.0%} of the white target is saturated or unlit")
+    level = float(np.median(s0[usable]))
+    if level <= 0:
+        raise ValueError("the white target is no brighter than the dark")
+    return np.where(s0 > _DEAD * level, s0 / level, np.nan).astype(np.float32), level
+
+
+def common_means(*images: Floats) -> NDArray[np.float64]:
+    """Each image's mean over the pixels that are finite in all; NaN if there are none."""
+    good = np.isfinite(images[0])
+    for image in images[1:]:
+        good &= np.isfinite(image)
+    if not good.any():
+        return np.full(len(images), np.nan)
+    where: Any = True if good.all() else good
+    return np.array([image.mean(dtype=np.float64, where=where) for image in images])
+
+
+def lamp_change(before: Floats, after: Floats, typical: float = 0.0) -> float | None:
+    """The lamp's brightness in `after` over that in `before`, two views with the same settings.
+
+    None if they cannot tell: the analyzer all but extinguishes a scene whose mean at other angles
+    is `typical`, or the change is too large to be drift.
+    """
+    first, second = common_means(before, after)
+    if first > max(0.1 * typical, 0) and abs(second / first - 1) <= MAX_DRIFT:
+        return float(second / first)
+    return None
