@@ -19,7 +19,7 @@ class LctfSimulation(Settings):
     seed: int = Field(0, ge=0)
     shape: tuple[Side, Side] = (400, 400)
 
-    polarizer_deg: float = 0.0
+    polarizer_deg: float = 45.0
     """The filter's entrance axis."""
     bandwidth_nm: float = Field(10.0, gt=0, le=50)
     """The passband's full width at half maximum at 550 nm. It grows with the wavelength squared."""
