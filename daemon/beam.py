@@ -1,0 +1,108 @@
+"""Keeps a still beam off the sample: the order of shutter and scanner, and their watchdog."""
+
+import logging
+import math
+import time
+from threading import Event, Thread
+
+from stokesd.drivers.kinds import DeviceError, DeviceTimeout, Interrupted, Scan, Scanner, Shutter
+
+log = logging.getLogger(__name__)
+
+_WATCH_S = 0.05
+
+
+class Beam:
+    """One spell of light, from `turn_on` until `turn_off` or the first fault.
+
+    In between, the watchdog's threads are the only ones to use the scanner and the shutter. There
+    is one for each, so that a scanner that does not answer cannot delay the shutter.
+    """
+
+    def __init__(self, detector: str, scanner: Scanner | None, shutter: Shutter | None) -> None:
+        self._detector = detector
+        self._scanner = scanner
+        self._shutter = shutter
+        self._over = Event()
+        self._fault: Exception | None = None
+        self._poller = Thread(target=self._poll_scanner, name="scanner-watch", daemon=True)
+        self._guard = Thread(target=self._guard_sample, name="beam-watch", daemon=True)
+        self.frame_due_at = math.inf
+        """The `time.monotonic` after which the detector counts as stalled."""
+
+    def turn_on(self, scan: Scan | None, cancel: Event) -> int:
+        """Set the beam moving, then let it pass. Returns how many points went by in the dark."""
+        if self._shutter:
+            self._shutter.block_beam()
+        try:
+            dark = self._light(scan, cancel)
+        except BaseException:
+            self._make_safe()
+            raise
+        self._poller.start()
+        self._guard.start()
+        return dark
+
+    def turn_off(self) -> None:
+        """Block the beam, then park. A failure is kept for `raise_fault`."""
+        self._over.set()
+        if self._guard.is_alive():
+            self._guard.join()
+
+    def raise_fault(self) -> None:
+        if self._fault:
+            raise self._fault
+
+    def _light(self, scan: Scan | None, cancel: Event) -> int:
+        if self._scanner and scan:
+            self._scanner.play(scan, cancel)
+        if not self._shutter:
+            return 0
+        self._shutter.pass_beam(cancel)
+        return self._scanner.points_played(cancel) if self._scanner else 0
+
+    def _poll_scanner(self) -> None:
+        try:
+            while self._scanner and not self._over.wait(_WATCH_S):
+                self._scanner.points_played(self._over)
+        except Interrupted:
+            pass
+        except Exception as error:
+            self._fail(error)
+
+    def _guard_sample(self) -> None:
+        while not self._over.wait(_WATCH_S):
+            if self._shutter and time.monotonic() > self.frame_due_at:
+                problem = "is late with a frame, so the beam was blocked"
+                self._fail(DeviceTimeout(self._detector, problem, "Check its trigger and gate"))
+        self._make_safe()
+
+    def _make_safe(self) -> None:
+        blocked = self._block()
+        if self._poller.is_alive():
+            self._poller.join()
+        if self._scanner and not blocked:
+            log.error("%s keeps scanning, because the beam may still pass", self._scanner.name)
+        elif self._scanner:
+            try:
+                self._scanner.park()
+            except DeviceError as error:
+                log.error("could not park: %s", error)
+                self._fail(error)
+
+    def _block(self) -> bool:
+        """Tries twice, since one garbled reply must not leave the beam on."""
+        for _ in range(2):
+            try:
+                if self._shutter:
+                    self._shutter.block_beam()
+            except DeviceError as error:
+                log.error("could not block the beam: %s", error)
+                self._fail(error)
+            else:
+                return True
+        return False
+
+    def _fail(self, error: Exception) -> None:
+        self._fault = self._fault or error
+        self._over.set()

@@ -1,0 +1,124 @@
+"""A pair of simulated galvos: where they point, and the worst that was ever asked of them."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stokesd.sim.table import Table
+
+_REMEMBERED_MOTIONS = 8
+
+
+@dataclass
+class Motion:
+    """A looping path, in bench time. The gate is high for the last `gated` points of a period."""
+
+    path_mm: NDArray[np.float64]
+    start_s: float
+    point_s: float
+    period: int
+    gated: int
+    end_s: float = math.inf
+
+    def points_at(self, time_s: float) -> int:
+        return max(int((min(time_s, self.end_s) - self.start_s) / self.point_s), 0)
+
+
+class Galvos:
+    """Simulated outputs drive these at one volt to the millimetre. Rates are by the wall clock."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._held_mm = np.zeros(2)
+        self._playing_mm = np.zeros((2, 1))
+        self.motions: deque[Motion] = deque(maxlen=_REMEMBERED_MOTIONS)
+        self.lag_s = 0.0
+        """How far the mirrors trail their command. Set it to see what that does to a picture."""
+        self.peak_mm = 0.0
+        self.fastest_mm_per_s = 0.0
+        self.largest_jump_mm = 0.0
+        """The largest change of command between one waveform and the next."""
+        table.scan_y_mm = self
+
+    @classmethod
+    def on(cls, table: Table) -> "Galvos":
+        """The table's galvos, which are put there on first use."""
+        return table.scan_y_mm if isinstance(table.scan_y_mm, cls) else cls(table)
+
+    def __call__(self, time_s: float) -> float:
+        motion = next((m for m in reversed(list(self.motions)) if m.start_s <= time_s), None)
+        if motion is None or time_s > motion.end_s:
+            return float(self._held_mm[1])
+        return float(motion.path_mm[1].take(motion.points_at(time_s) % motion.path_mm.shape[1]))
+
+    @property
+    def motion(self) -> Motion | None:
+        """The scan in progress."""
+        return self.motions[-1] if self.motions and self.motions[-1].end_s == math.inf else None
+
+    @property
+    def command_mm(self) -> NDArray[np.float64]:
+        return self._playing_at(self._table.now_s()) if self.motion else self._held_mm
+
+    def halt(self) -> None:
+        """Stop, and hold the last command."""
+        if motion := self.motion:
+            motion.end_s = self._table.now_s()
+            self._held_mm = self._playing_at(motion.end_s)
+
+    def jump(self, place_mm: NDArray[np.float64]) -> None:
+        self.halt()
+        self._note_jump(place_mm - self._held_mm)
+        self.peak_mm = max(self.peak_mm, float(np.abs(place_mm).max()))
+        self._held_mm = place_mm
+
+    def follow(self, path_mm: NDArray[np.float64], rate_hz: float) -> None:
+        """Run through a path once."""
+        self.jump(path_mm[:, 0])
+        self._note_path(path_mm, rate_hz)
+        self._held_mm = path_mm[:, -1]
+
+    def loop(self, path_mm: NDArray[np.float64], rate_hz: float, period: int, gated: int) -> None:
+        self.follow(np.concatenate([path_mm, path_mm[:, :1]], axis=1), rate_hz)
+        point_s = self._table.time_scale / rate_hz
+        self._playing_mm = path_mm
+        self.motions.append(Motion(path_mm, self._table.now_s(), point_s, period, gated))
+
+    def reshape(self, path_mm: NDArray[np.float64]) -> None:
+        """Change the running scan's size or place, without a pause."""
+        motion = self.motions[-1]
+        self._note_jump(path_mm - self._playing_mm)
+        self._note_path(path_mm, self._table.time_scale / motion.point_s)
+        self._playing_mm = path_mm
+
+    def scanned(self, frame: NDArray[Any], motion: Motion, index: int) -> NDArray[Any]:
+        """A bench's frame, its A-lines in the order in which gate `index` passed over them."""
+        if motion.gated != frame.shape[-2] or motion.gated < 3:
+            return frame
+        gate = (index + 1) * motion.period + np.arange(-motion.gated, 0)
+        lag = round(self.lag_s * self._table.time_scale / motion.point_s)
+        x, y = motion.path_mm.take(gate - lag, axis=1, mode="wrap")
+        step = float(np.median(np.diff(x)))
+        # A bench draws a straight line along the fast axis; other paths get that line as it is.
+        if step == 0 or np.median(np.abs(np.diff(y))) > 1e-3 * abs(step):
+            return frame
+        middle = (motion.path_mm[0].max() + motion.path_mm[0].min()) / 2
+        columns = np.rint((x - middle) / abs(step) + (motion.gated - 1) / 2).astype(int)
+        if np.array_equal(columns, np.arange(motion.gated)):
+            return frame
+        return frame.take(columns, axis=-2, mode="clip")
+
+    def _playing_at(self, time_s: float) -> NDArray[np.float64]:
+        return self._playing_mm[:, self.motions[-1].points_at(time_s) % self._playing_mm.shape[1]]
+
+    def _note_jump(self, change_mm: NDArray[np.float64]) -> None:
+        self.largest_jump_mm = max(self.largest_jump_mm, float(np.abs(change_mm).max()))
+
+    def _note_path(self, path_mm: NDArray[np.float64], rate_hz: float) -> None:
+        self.peak_mm = max(self.peak_mm, float(np.abs(path_mm).max()))
+        fastest = float(np.abs(np.diff(path_mm)).max(initial=0.0)) * rate_hz
+        self.fastest_mm_per_s = max(self.fastest_mm_per_s, fastest)
