@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -62,6 +63,13 @@ class Rig(ABC):
     def start(self, host: Host, frames: int | None) -> str:
         """Carry out `start`, and return the run's id."""
         return host.start_run(Stream(host.devices.frame_source), frames=frames)
+
+    def demo(self, scratch: Path | None) -> Mapping[str, Any]:
+        """How `demo` departs from `rig.toml`, by dotted key.
+
+        `scratch` is a folder that goes away with the demo; None if the user asked to record.
+        """
+        return {}
 
     def services(self, host: Host) -> Sequence[Service]:
         return ()

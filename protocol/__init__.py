@@ -6,6 +6,7 @@ from stokesd.protocol.commands import Status
 from stokesd.protocol.errors import CommandError, ProtocolError
 from stokesd.protocol.events import Counters, Event, Fault, Heartbeat, Notice, RunEnd, RunStart
 from stokesd.protocol.frames import Frame, Header
+from stokesd.protocol.recording import open_recording
 
 __all__ = [
     "Calibration",
@@ -22,4 +23,5 @@ __all__ = [
     "RunEnd",
     "RunStart",
     "Status",
+    "open_recording",
 ]

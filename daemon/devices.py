@@ -1,0 +1,195 @@
+"""The devices of a rig: who uses which, and getting them back after a fault."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, cast
+
+from stokesd.daemon.config import FRAME_KINDS, Config
+from stokesd.daemon.device_lock import canonical, lock_device
+from stokesd.daemon.device_slot import Slot
+from stokesd.daemon.rigs import find_rig
+from stokesd.drivers.kinds import Device, DeviceError, FrameSource, Interrupted, Kind, Unsupported
+from stokesd.protocol import CommandError, Event, Fault, Notice
+from stokesd.sim.devices import simulated_device
+from stokesd.sim.steering import steering
+from stokesd.sim.table import Table
+
+log = logging.getLogger(__name__)
+
+CLAIM_TIMEOUT_S = 5.0
+PROBE_INTERVAL_S = 2.0
+BACK_OFF_S = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+
+
+class Devices:
+    def __init__(self, config: Config, emit: Callable[[Event], None] = lambda event: None) -> None:
+        """Touches no hardware."""
+        self._emit = emit
+        self.table: Table | None = None
+        """The optical table of the devices that are simulated in this process."""
+        if any(device.driver is None for device in config.devices.values()):
+            self.table = Table(find_rig(config.rig).bench(config.simulation), config.time_scale)
+        self.slots: dict[str, Slot] = {}
+        self._addresses: dict[str, str] = {}
+        for name, entry in config.devices.items():
+            if entry.driver is None:
+                assert self.table is not None
+                device = simulated_device(name, entry.kind, self.table)
+            else:
+                device = entry.driver(name, entry.settings)
+                if address := getattr(entry.settings, "resource", getattr(device, "address", "")):
+                    self._addresses[name] = address
+                if self.table:
+                    device = steering(device, self.table)
+            self.slots[name] = Slot(device, entry)
+        sources = [name for name, entry in config.devices.items() if entry.kind in FRAME_KINDS]
+        if len(sources) != 1:
+            raise ValueError(
+                "devices: a rig needs exactly one digitizer, camera or replayed file, and this "
+                f"has {' and '.join(sources) or 'none'}"
+            )
+        self.frame_source = cast(FrameSource, self.slots[sources[0]].device)
+        self._locked: set[str] = set()
+        self._locks = ExitStack()
+        self._closing = threading.Event()
+        self._watchers: list[threading.Thread] = []
+        self._errands: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = (
+            queue.SimpleQueue()
+        )
+
+    def open(self, name: str, cancel: threading.Event) -> None:
+        address = self._addresses.get(name)
+        if address and canonical(address) not in self._locked:
+            self._locks.callback(lock_device(name, address).release)
+            self._locked.add(canonical(address))
+        self.slots[name].open(cancel)
+
+    def open_all(self, cancel: threading.Event) -> None:
+        """Open every device, then watch over each until `close`."""
+        for name in self.opening_order():
+            self.open(name, cancel)
+        for slot in self.slots.values():
+            watcher = threading.Thread(target=self._watch, args=[slot], name="watch", daemon=True)
+            watcher.start()
+            self._watchers.append(watcher)
+
+    def close(self) -> None:
+        self._closing.set()
+        for watcher in self._watchers:
+            watcher.join()
+        for name in self.opening_order():
+            self.slots[name].device.close()
+        self._locks.close()
+
+    def opening_order(self) -> list[str]:
+        """Shutters come first, in closing too, so that nothing else moves with the beam on."""
+        return sorted(self.slots, key=lambda name: self.slots[name].config.kind != Kind.SHUTTER)
+
+    def find(self, kind: Kind) -> Device | None:
+        found = [slot.device for slot in self.slots.values() if slot.config.kind == kind]
+        if len(found) > 1:
+            names = " and ".join(device.name for device in found)
+            raise ValueError(f"devices: {names} are each a {kind}, and the rig can use only one")
+        return found[0] if found else None
+
+    def need(self, kind: Kind) -> Device:
+        if device := self.find(kind):
+            return device
+        raise ValueError(f"this needs a {kind}, and the configuration has none")
+
+    @property
+    def simulated(self) -> bool:
+        return any(slot.identity and slot.identity.simulated for slot in self.slots.values())
+
+    def identities(self) -> dict[str, dict[str, Any]]:
+        """As plain values, by device name."""
+        return {
+            name: {"driver": slot.config.driver_name, **slot.status().identity}
+            for name, slot in self.slots.items()
+        }
+
+    @contextmanager
+    def claim(self, names: Iterable[str], cancel: threading.Event) -> Iterator[None]:
+        """Have the devices to oneself, connected. A `DeviceError` inside marks its device."""
+        with ExitStack() as held:
+            for name in sorted(set(names)):
+                slot = self.slots[name]
+                if not slot.lock.acquire(timeout=CLAIM_TIMEOUT_S):
+                    state = f"being reconnected ({slot.error})" if slot.error else "in use"
+                    raise CommandError("refused", f"{name} is {state}; try again later")
+                held.callback(slot.lock.release)
+                if slot.error:
+                    self.recover(name, cancel)
+            try:
+                yield
+            except DeviceError as error:
+                self.faulted(error)
+                raise
+
+    def recover(self, name: str, cancel: threading.Event) -> None:
+        """Reconnect a claimed device, and restore its settings."""
+        self.slots[name].reopen(cancel)
+        self._emit(Notice(subject="reconnected", details={"device": name}))
+
+    def faulted(self, error: DeviceError) -> None:
+        """Announce a fault. The device is reconnected before anybody else uses it."""
+        if isinstance(error, Unsupported):
+            return
+        if slot := self.slots.get(error.device):
+            slot.error = str(error)
+        self._emit(Fault(source=error.device, message=str(error)))
+
+    def between_frames(self, errand: Callable[[], Any], timeout_s: float = 10.0) -> Any:
+        """Have the run that holds the frame source do something with it."""
+        result: Future[Any] = Future()
+        self._errands.put((errand, result))
+        try:
+            return result.result(timeout_s)
+        except TimeoutError:
+            if result.cancel():
+                message = f"no frame came within {timeout_s:g} s, so nothing was changed"
+                raise CommandError("refused", message) from None
+            return result.result()
+
+    def run_errands(self) -> None:
+        while not self._errands.empty():
+            errand, result = self._errands.get()
+            if result.set_running_or_notify_cancel():
+                try:
+                    result.set_result(errand())
+                except Exception as error:
+                    result.set_exception(error)
+
+    def _watch(self, slot: Slot) -> None:
+        """While nobody uses the device: ask where it is, or reconnect it with back-off."""
+        failures, due = 0, time.monotonic() + PROBE_INTERVAL_S
+        while not self._closing.wait(BACK_OFF_S[0]):
+            if not slot.error:
+                failures = 0
+            fresh_fault = slot.error and not failures
+            if (time.monotonic() < due and not fresh_fault) or not slot.lock.acquire(False):
+                continue
+            try:
+                with suppress(Interrupted):
+                    self._attend(slot)
+            finally:
+                slot.lock.release()
+            delay = BACK_OFF_S[min(failures, len(BACK_OFF_S) - 1)]
+            due = time.monotonic() + (delay if slot.error else PROBE_INTERVAL_S)
+            failures += 1
+
+    def _attend(self, slot: Slot) -> None:
+        before = slot.error
+        try:
+            if before:
+                self.recover(slot.device.name, self._closing)
+            else:
+                slot.read_back(self._closing)
+        except DeviceError as error:
+            if str(error) != before:
+                self.faulted(error)

@@ -1,0 +1,99 @@
+"""A daemon's process, from start-up to exit."""
+
+import gc
+import logging
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+from stokesd.daemon.compile_progress import compile_progress
+from stokesd.daemon.config import Config
+from stokesd.daemon.host import Host
+from stokesd.protocol import CommandError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    start: bool
+    frames: int | None
+    """Exit once the first run has ended, after so many frames."""
+    record: bool
+    viewer_port: int | None
+
+
+def live(config: Config, plan: Plan) -> None:
+    """Serve until `shutdown`, Ctrl-C or SIGTERM, each of which ends the process cleanly."""
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", level=logging.WARNING)
+    logging.getLogger("stokesd").setLevel(logging.INFO)
+    host = Host(config)
+    serving = signalled = False
+
+    def on_signal(number: int, _: object) -> None:
+        nonlocal signalled
+        first, signalled = not signalled, True
+        if first and not serving:
+            raise SystemExit(0)
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, on_signal)
+    with ExitStack() as stack:
+        stack.enter_context(closing(host))
+        with compile_progress():
+            host.open()
+        serving = True
+        # A thread that wakes with a frame should not wait the default 5 ms for the interpreter,
+        # nor should any wait for the collector to walk the libraries' objects.
+        sys.setswitchinterval(0.001)
+        gc.freeze()
+        if config.metrics_port is not None:
+            from stokesd.daemon.metrics import metrics_server
+
+            stack.enter_context(metrics_server(host, config.metrics_port))
+        _announce(host)
+        if plan.record:
+            host.recorder.arm()
+        if plan.start:
+            host.rig.start(host, plan.frames)
+        else:
+            log.info("idle; `stokesd start` begins a run")
+        if plan.viewer_port is not None:
+            stack.enter_context(_viewer(host, plan.viewer_port))
+        while not (signalled or host.exiting.is_set() or (plan.frames and host.ends)):
+            time.sleep(0.05)
+        log.info("shutting down")
+    if plan.frames and host.ends and host.ends[0].outcome == "failed":
+        raise CommandError("device", f"the run failed: {host.ends[0].reason}")
+
+
+def _announce(host: Host) -> None:
+    for name, identity in host.devices.identities().items():
+        log.info("%s: %s %s %s", name, identity["vendor"], identity["model"], identity["serial"])
+    for name, reason in host.setup.processor.refused.items():
+        log.info("no %s: %s", name, reason)
+    kind = "simulated " if host.devices.simulated else ""
+    print(
+        f"{kind}{host.rig.name} rig is ready: "
+        f"stream {host.publisher.endpoint} control {host.control.endpoint}",
+        flush=True,
+    )
+
+
+@contextmanager
+def _viewer(host: Host, port: int) -> Iterator[None]:
+    command = [sys.executable, "-m", "stokesd.daemon", "view"]
+    process = subprocess.Popen([*command, "--control", host.control.endpoint, "--port", str(port)])
+    try:
+        yield
+    finally:
+        process.terminate()
+        try:
+            process.wait(5)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

@@ -1,0 +1,204 @@
+"""The stream socket: frames and events out, subscriptions in."""
+
+import itertools
+import logging
+import queue
+import threading
+import time
+import uuid
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import zmq
+from numpy.typing import NDArray
+
+from stokesd.daemon.acquisition import Acquisition, Product
+from stokesd.daemon.network import Network
+from stokesd.protocol import Event, Header
+from stokesd.protocol.events import EVENTS_TOPIC
+from stokesd.protocol.frames import pack_header, wire_array
+from stokesd.protocol.packing import pack
+
+log = logging.getLogger(__name__)
+
+BYTES_PER_SUBSCRIBER = 140 * 10**6
+"""What one stalled subscriber may pin. It sets the high-water mark, which counts messages."""
+BYTES_PINNED = 600 * 10**6
+"""What all of them may pin, beyond which every connection is dropped."""
+STALL_MS = 20_000
+"""A subscriber that takes nothing for so long is disconnected, until it reads again."""
+WAIT_MS = 20
+PATIENCE = 0.05
+"""The share of time that may go to waiting for subscribers that are merely slow."""
+HEARTBEAT_S = 1.0
+
+_Message = tuple[str, bytes, NDArray[Any]]
+
+
+class Publisher:
+    """Its thread owns the XPUB socket; every method may be called from any other."""
+
+    def __init__(self, network: Network, endpoint: str, heartbeat: Callable[[], Event]) -> None:
+        self.instance = uuid.uuid4().hex[:12]
+        self.topics: frozenset[str] = frozenset()
+        """What somebody subscribes to."""
+        self._network = network
+        self._heartbeat = heartbeat
+        self._outbox: queue.SimpleQueue[Sequence[_Message] | Event | None] = queue.SimpleQueue()
+        self._room = threading.Semaphore(2)
+        self._topics_changed = threading.Condition()
+        self._index: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
+        self._pinned: deque[tuple[zmq.MessageTracker, int]] = deque()
+        self._pinned_bytes = 0
+        self._largest = 0
+        self._mark = 0
+        self._patient_at = 0.0
+        self._socket, self.endpoint = self._bind(endpoint)
+        self._thread = threading.Thread(target=self._serve, name="publish", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def publish(self, run: str, acquisition: Acquisition, products: Sequence[Product]) -> None:
+        """Send the products of one acquisition. Called from one thread at a time."""
+        if not products:
+            return
+        together = tuple(product.name for product in products)
+        messages = []
+        for product in products:
+            data = wire_array(product.data)
+            header = Header(
+                instance=self.instance,
+                run=run,
+                seq=acquisition.seq,
+                sources=product.sources,
+                index=next(self._index[product.name]),
+                together=together,
+                time_ns=acquisition.time_ns,
+                dtype=data.dtype.str,
+                shape=data.shape,
+                dims=product.dims,
+                unit=product.unit,
+                meta=dict(product.meta),
+            )
+            messages.append((product.name, pack_header(header), data))
+        self._room.acquire()
+        self._outbox.put(messages)
+
+    def emit(self, event: Event) -> None:
+        self._outbox.put(event)
+
+    def wait_for_topic(self, topic: str, timeout_s: float) -> bool:
+        with self._topics_changed:
+            return self._topics_changed.wait_for(lambda: topic in self.topics, timeout_s)
+
+    def close(self) -> None:
+        """Send what is queued, then close."""
+        if self._thread.is_alive():
+            self._outbox.put(None)
+            self._thread.join()
+        self._socket.close(linger=1000)
+
+    def _bind(self, endpoint: str) -> tuple[zmq.Socket[bytes], str]:
+        options = {zmq.MAXMSGSIZE: 4096, zmq.SNDTIMEO: WAIT_MS, zmq.TCP_MAXRT: STALL_MS}
+        self._mark = 0
+        return self._network.bind(zmq.XPUB, endpoint, "stream", options)
+
+    def _serve(self) -> None:
+        beat_at = time.monotonic()
+        while True:
+            try:
+                item = self._outbox.get(timeout=0.01)
+            except queue.Empty:
+                item = ()
+            if item is None:
+                return
+            try:
+                self._read_subscriptions()
+                if not isinstance(item, Sequence):
+                    self._send_event(item)
+                elif item:
+                    self._room.release()
+                    self._send_set(item)
+                if time.monotonic() > beat_at:
+                    beat_at = time.monotonic() + HEARTBEAT_S
+                    self._send_event(self._heartbeat())
+                    self._count_pinned()
+            except Exception:
+                log.exception("publishing failed")
+
+    def _read_subscriptions(self) -> None:
+        if not self._socket.poll(0):
+            return
+        topics = set(self.topics)
+        for _ in range(1000):
+            message = self._socket.recv()
+            if message.startswith(b"\x01"):
+                topics.add(message[1:].decode(errors="replace"))
+            elif message.startswith(b"\x00"):
+                topics.discard(message[1:].decode(errors="replace"))
+            if not self._socket.poll(0):
+                break
+        with self._topics_changed:
+            self.topics = frozenset(topics)
+            self._topics_changed.notify_all()
+
+    def _send_event(self, event: Event) -> None:
+        index = next(self._index[EVENTS_TOPIC])
+        stamp = {"instance": self.instance, "index": index, "time_ns": time.time_ns()}
+        self._send(EVENTS_TOPIC, pack(event.model_dump() | stamp), b"", wait=True)
+
+    def _send_set(self, messages: Sequence[_Message]) -> None:
+        self._largest = max(self._largest, *(data.nbytes for _, _, data in messages), 1)
+        mark = min(max(BYTES_PER_SUBSCRIBER // self._largest, 2), 1000)
+        if mark != self._mark:
+            self._socket.sndhwm = self._mark = mark
+        for position, (topic, header, data) in enumerate(messages):
+            payload = zmq.Frame(data.reshape(-1).view("u1"), track=True)
+            began = time.monotonic()
+            # ZeroMQ hears of a reader's progress every half mark, so only that many messages are
+            # sure to fit for a subscriber that keeps up. For the rest of a set it is always given
+            # time; for the first ones, only within `PATIENCE`.
+            self._send(topic, header, payload, position >= mark // 2 or began >= self._patient_at)
+            waited = time.monotonic() - began
+            if waited > 1e-3:
+                self._patient_at = max(self._patient_at, began - 1.0) + waited / PATIENCE
+            assert payload.tracker is not None
+            self._pinned.append((payload.tracker, data.nbytes))
+            self._pinned_bytes += data.nbytes
+        limit = max(BYTES_PINNED, 4 * sum(data.nbytes for _, _, data in messages))
+        if self._pinned_bytes > limit and self._count_pinned() > limit:
+            self._drop_connections()
+
+    def _send(self, topic: str, header: bytes, payload: zmq.Frame | bytes, wait: bool) -> None:
+        """Subscribers that have no room miss the message, and cost no wait until they have."""
+        try:
+            self._socket.xpub_nodrop = wait
+            self._socket.send(topic.encode(), zmq.SNDMORE)
+        except zmq.Again:
+            self._socket.xpub_nodrop = False
+            self._socket.send(topic.encode(), zmq.SNDMORE)
+        self._socket.send(header, zmq.SNDMORE)
+        self._socket.send(payload, copy=False)
+
+    def _count_pinned(self) -> int:
+        self._pinned = deque(entry for entry in self._pinned if not entry[0].done)
+        self._pinned_bytes = sum(size for _, size in self._pinned)
+        return self._pinned_bytes
+
+    def _drop_connections(self) -> None:
+        """ZeroMQ cannot drop one peer. Healthy ones reconnect at once, and see a gap."""
+        log.warning("stalled subscribers hold %d MB: dropping all", self._pinned_bytes // 10**6)
+        self._socket.close(linger=0)
+        self._pinned.clear()
+        self._pinned_bytes = 0
+        self.topics = frozenset()
+        for attempts_left in reversed(range(200)):
+            try:
+                self._socket, _ = self._bind(self.endpoint)
+                return
+            except OSError:
+                if not attempts_left:
+                    raise
+                time.sleep(0.01)
