@@ -12,7 +12,7 @@ from stokesd.daemon.acquisition import Setup
 from stokesd.daemon.calibration_table import load_calibration
 from stokesd.daemon.config import Config, check_products, overlaid
 from stokesd.daemon.config_file import anchored
-from stokesd.drivers.kinds import DeviceError, Kind
+from stokesd.drivers.kinds import Kind
 from stokesd.protocol import Calibration, CommandError, Notice
 from stokesd.protocol.frames import MAX_FRAME_BYTES
 from stokesd.protocol.packing import MAX_NESTING
@@ -136,25 +136,16 @@ class Changes:
             slot.check(what, value)
             if what == "beam" and value and host.devices.find(Kind.SCANNER):
                 raise CommandError("refused", "with a scanner, the shutter opens only during a run")
+            if (source := host.source) and name in source.devices and not host.exclusive:
+                raise CommandError("refused", f"the run drives {name}: stop it first")
             moves.append((name, what, value))
         reason = host.exclusive and f"{host.exclusive}, which this would spoil"
         if reason := reason or host.taps.objection(list(changes), host.setup):
             raise CommandError("refused", reason)
-        return {"devices": {move[0]: self._move_one(*move) for move in moves}}
-
-    def _move_one(self, name: str, what: str, value: Any) -> Any:
-        host, cancel = self._host, self._host.interrupt
-        slot, source = host.devices.slots[name], host.source
-        if source is None or name not in source.devices:
-            with host.devices.claim([name], cancel):
-                return slot.set(what, value, cancel)
-        if slot.device is not host.devices.frame_source:
-            raise CommandError("refused", f"the run drives {name}: stop it first")
-        try:
-            return host.devices.between_frames(lambda: slot.set(what, value, cancel))
-        except DeviceError as error:
-            host.devices.faulted(error)
-            raise
+        cancel = host.interrupt
+        with host.devices.claim([name for name, _, _ in moves], cancel):
+            slots = host.devices.slots
+            return {"devices": {name: slots[name].set(what, v, cancel) for name, what, v in moves}}
 
 
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

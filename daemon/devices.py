@@ -1,11 +1,9 @@
 """The devices of a rig: who uses which, and getting them back after a fault."""
 
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
@@ -58,9 +56,6 @@ class Devices:
         self._locks = ExitStack()
         self._closing = threading.Event()
         self._watchers: list[threading.Thread] = []
-        self._errands: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = (
-            queue.SimpleQueue()
-        )
 
     def open(self, name: str, cancel: threading.Event) -> None:
         address = self._addresses.get(name)
@@ -143,27 +138,6 @@ class Devices:
         if slot := self.slots.get(error.device):
             slot.error = str(error)
         self._emit(Fault(source=error.device, message=str(error)))
-
-    def between_frames(self, errand: Callable[[], Any], timeout_s: float = 10.0) -> Any:
-        """Have the run that holds the frame source do something with it."""
-        result: Future[Any] = Future()
-        self._errands.put((errand, result))
-        try:
-            return result.result(timeout_s)
-        except TimeoutError:
-            if result.cancel():
-                message = f"no frame came within {timeout_s:g} s, so nothing was changed"
-                raise CommandError("refused", message) from None
-            return result.result()
-
-    def run_errands(self) -> None:
-        while not self._errands.empty():
-            errand, result = self._errands.get()
-            if result.set_running_or_notify_cancel():
-                try:
-                    result.set_result(errand())
-                except Exception as error:
-                    result.set_exception(error)
 
     def _watch(self, slot: Slot) -> None:
         """While nobody uses the device: ask where it is, or reconnect it with back-off."""

@@ -55,7 +55,7 @@ class _StatusCollector(Collector):
 
 
 @contextmanager
-def metrics_server(host: Host, port: int) -> Iterator[None]:
+def metrics_server(host: Host, port: int) -> Iterator[int]:
     registry = CollectorRegistry()
     registry.register(_StatusCollector(host))
     ProcessCollector(registry=registry)
@@ -67,7 +67,7 @@ def metrics_server(host: Host, port: int) -> Iterator[None]:
         ) from None
     log.info("metrics at http://127.0.0.1:%d/metrics", server.server_port)
     try:
-        yield
+        yield server.server_port
     finally:
         server.shutdown()
         server.server_close()

@@ -95,7 +95,6 @@ class Run:
                         return "completed", f"{count} frames were asked for"
                     if cancel.is_set():
                         raise Interrupted
-                    self._host.devices.run_errands()
         except Interrupted:
             return "stopped", self._stop_reason or "interrupted"
         except DeviceError as error:
