@@ -1,0 +1,115 @@
+"""What a one-shot model learns from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stokesd.processing.oneshot.network import Floats
+from stokesd.processing.polarimetry import analyzer_rows
+from stokesd.protocol.model import Trained
+from stokesd.protocol.recording import Track, open_recording
+
+CROP_PX = 80
+_MAX_CROPS = 3000
+_SAME_ROW = 0.01
+
+
+class Example(NamedTuple):
+    """One band of one target."""
+
+    shot: Floats
+    stokes: Floats
+    row: NDArray[np.float64]
+
+
+class Crops(NamedTuple):
+    shots: Floats
+    """`(n, y, x)`"""
+    stokes: Floats
+    """`(4, n, y, x)`"""
+
+
+def crops(examples: Iterable[Example], count: int, rng: np.random.Generator) -> Crops:
+    """Random squares from `count` examples, few enough for memory."""
+    kept = []
+    for shot, stokes, _ in examples:
+        height, width = (min(CROP_PX, side - 4) for side in shot.shape)
+        share = min(_MAX_CROPS / count, 4 * shot.size / (height * width))
+        for _ in range(int(share + rng.random())):
+            y, x = rng.integers(np.subtract(shot.shape, (height, width)) + 1)
+            box = np.s_[..., y : y + height, x : x + width]
+            kept.append(np.concatenate([shot[box][None], stokes[box]]))
+    kept = [crop for crop in kept if np.isfinite(crop[0]).mean() > 0.5]
+    if not kept:
+        raise ValueError("most pixels of the training sweeps are saturated or dark")
+    stack = np.stack(kept, axis=1)
+    return Crops(stack[0], stack[1:])
+
+
+@dataclass(frozen=True)
+class RecordedTargets:
+    """Sweeps, each of one target, seen as a plate at `waveplate_deg` would have seen them.
+
+    The shot is worked out from the measured Stokes image and the calibrated plate of its band.
+    """
+
+    paths: Sequence[Path]
+    waveplate_deg: float
+
+    def __len__(self) -> int:
+        return sum(len(self._track(path)) for path in self.paths)
+
+    def __iter__(self) -> Iterator[Example]:
+        for path in self.paths:
+            track = self._track(path)
+            for index, _, row in self._bands(track):
+                stokes = track[index]
+                yield Example(np.tensordot(row.astype(np.float32), stokes, 1), stokes, row)
+
+    def validity(self, architecture: str) -> Trained:
+        """What a model of these sweeps holds for. They must agree in bands, optics and unit."""
+        described = [self._describe(path, architecture) for path in self.paths]
+        first = described[0]
+        for path, other in zip(self.paths, described, strict=True):
+            if other.wavelengths_nm != first.wavelengths_nm:
+                raise ValueError(f"{path} has other bands than {self.paths[0]}")
+            if other.unit != first.unit or not np.allclose(other.rows, first.rows, 0, _SAME_ROW):
+                raise ValueError(f"{path} has another calibration than {self.paths[0]}")
+        if len({self._track(path).shape[1:] for path in self.paths}) > 1:
+            raise ValueError("the sweeps differ in the size of their images")
+        return first.model_copy(update={"simulated": any(each.simulated for each in described)})
+
+    def _describe(self, path: Path, architecture: str) -> Trained:
+        track = self._track(path)
+        rows = {round(nm, 1): tuple(row.tolist()) for _, nm, row in self._bands(track)}
+        if not rows:
+            raise ValueError(f"{path} has no complete band")
+        meta = track.entry(next(self._bands(track))[0]).meta
+        return Trained(
+            architecture=architecture,
+            waveplate_deg=self.waveplate_deg,
+            polarizer_deg=meta["polarizer_deg"],
+            wavelengths_nm=tuple(sorted(rows)),
+            rows=tuple(rows[nm] for nm in sorted(rows)),
+            unit=track.unit,
+            simulated=bool(meta.get("simulated")),
+        )
+
+    def _bands(self, track: Track) -> Iterator[tuple[int, float, NDArray[np.float64]]]:
+        for index in range(len(track)):
+            if (entry := track.entry(index)).valid:
+                meta = entry.meta
+                axis_deg = self.waveplate_deg + meta["zero_deg"]
+                row = analyzer_rows(axis_deg, meta["polarizer_deg"], meta["retardance_deg"])[0]
+                yield index, meta["wavelength_nm"], row
+
+    @staticmethod
+    def _track(path: Path) -> Track:
+        recording = open_recording(path)
+        if recording.rig != "lctf":
+            raise ValueError(f"{path} is a recording of the {recording.rig} rig, not a sweep")
+        return recording["stokes"]
