@@ -16,29 +16,31 @@ from stokesd.sim.psoct.samples import Layer, uniform_medium
 from stokesd.sim.psoct.scene import Array, Grid, Medium, Scene
 
 _WIDTH_MM, _DEPTH_MM, _DEPTH_PX = 12.0, 4.9, 512
-_PUPIL_CENTRE_MM = -5.9
+_PUPIL_CENTRE_MM = -6.1
 
 _TISSUES = tuple(
     Layer(name=name, snr_db=snr, attenuation_per_mm=mu, birefringence=delta_n, entropy=entropy)
     for name, snr, mu, delta_n, entropy in (
-        ("epithelium", 22, 0.3, 0, 0),
-        ("cornea", 20, 0.15, 1.5e-4, 0),
+        ("epithelium", 26, 0.3, 0, 0),
+        ("cornea", 23, 0.15, 1.5e-4, 0),
         ("limbus", 32, 1.2, 4e-4, 0.5),
-        ("conjunctiva", 33, 1.3, 1e-4, 0.03),
-        ("sclera", 39, 2.2, 1.6e-3, 0.3),
-        ("trabecular meshwork", 36, 1.6, 3e-3, 0.15),
-        ("vessel", 20, 0.6, 0, 0),
+        ("conjunctiva", 33, 1.2, 1e-4, 0.03),
+        ("sclera", 41, 2.4, 1.6e-3, 0.3),
+        ("trabecular meshwork", 37, 1.6, 3e-3, 0.15),
+        ("vessel", 18, 0.6, 0, 0),
         ("iris", 35, 2.2, 1e-4, 0.1),
         ("sphincter", 37, 2.2, 1.5e-3, 0.1),
-        ("pigment epithelium", 45, 9.0, 0, 0.85),
-        ("ciliary body", 33, 1.0, 7e-4, 0.4),
-        ("lens", 17, 0.1, 0, 0),
+        ("pigment epithelium", 48, 28, 0, 0.85),
+        ("ciliary body", 35, 1.0, 7e-4, 0.4),
+        ("lens", 17, 0.3, 0, 0),
     )
 )
 _LABEL = {tissue.name: label for label, tissue in enumerate(_TISSUES, 1)}
 
 
 class Eye(Settings):
+    """Tissues with the contrast that PS-OCT shows in them. The values are illustrative."""
+
     kind: Literal["eye"] = "eye"
     motion_um: float = Field(15.0, ge=0, le=500)
     """How far the eye wanders between frames."""
@@ -79,6 +81,16 @@ def _bump(x: Array, at: float, width: float) -> Array:
     return np.asarray(np.exp(-(((x - at) / width) ** 2)))
 
 
+def _smooth(x: Array, at: tuple[float, ...], values: tuple[float, ...]) -> Array:
+    """A polyline with rounded corners."""
+    return np.asarray(np.interp(x + np.linspace(-0.1, 0.1, 9)[:, None], at, values).mean(0), "f4")
+
+
+def _limbus(x: Array, under: Array) -> Array:
+    """0 where the cornea ends, 1 where the sclera begins, which overlaps it in front and behind."""
+    return np.asarray(x + 0.9 + 1.3 * (under - 0.55) ** 2 - 0.5 * under)
+
+
 def _surface(x: Array) -> Array:
     """The cornea's curve runs into the sclera's flatter one through a shallow sulcus."""
     scleral = _step(x, -0.2, 0.9)
@@ -95,32 +107,34 @@ def _anatomy(x: Array, z: Array, under: Array, y: float) -> Array:
     wall = 0.86 + 0.24 * _bump(x, 0.1, 2.2) + 0.1 * _step(x, 1, 1)
     inside = under - wall
 
+    # The lens rests against the edge of the pupil, and tapers to its equator behind the iris.
     plane = 1.95 + 0.47 * (0.9 - x)
-    paint("lens", (z > plane + 0.42 - 0.05 * (x + 4) + (x + 4) ** 2 / 16) & (x < -1.2))
+    capsule = 4.58 - 0.42 * (x + 3.9) + (x + 3.9) ** 2 / 22
+    paint("lens", (z > capsule + 0.04 / np.maximum(-0.9 - x, 1e-3) ** 2))
+
+    body = _smooth(x, (0.8, 0.95, 1.2, 1.7, 2.6, 3.8, 6), (0, 0.45, 0.85, 0.9, 0.58, 0.28, 0.15))
+    folds = 0.07 * _bump(x, 1.8, 0.8) * np.sin(11 * x + 5 * y)
+    body = body * (1 + folds) * (x > 0.8)
+    ciliary = (inside >= 0) & (inside < body)
+    paint("ciliary body", ciliary)
+    paint("pigment epithelium", ciliary & (inside > body - 0.1) & (inside > 0.4 * (x < 2)))
 
     along = np.clip((x + 3.9) / 5.2, 0, 1)
-    tip = np.sqrt(np.clip(along * 14, 0, 1) * (2 - np.clip(along * 14, 0, 1)))
-    middle = plane + 0.1 - 0.2 * np.sin(np.pi * along)
-    crypts = 0.022 * _noise(x * 2.5, y) - 0.08 * _bump(x, -1.9, 0.1) - 0.06 * _bump(x, -0.3, 0.08)
+    tip = np.sqrt(1 - (1 - np.minimum(along * 14, 1)) ** 2)
+    middle = plane + 0.1 - 0.2 * np.sin(np.pi * along) + 0.1 * _bump(x, 1.1, 0.4)
+    crypts = 0.018 * _noise(x * 3, y) - 0.08 * _bump(x, -1.9, 0.1) - 0.06 * _bump(x, -0.3, 0.08)
     front = middle - tip * (0.17 + 0.17 * _bump(x, -2.5, 0.8) + 0.08 * _bump(x, -0.8, 0.7) + crypts)
     back = middle + 0.24 * tip
-    iris = (z > front) & (z < back) & (x < 1.3)
+    iris = (z > front) & (z < back) & (x + 3 * (z - middle) ** 2 < 1.15)
     paint("iris", iris)
     paint("sphincter", iris & (x < -3.0) & (z > back - 0.24))
     paint("pigment epithelium", iris & (z > back - 0.09))
 
-    body = np.interp(x, (0.85, 1.0, 1.3, 1.8, 2.6, 3.8, 6), (0, 0.5, 0.8, 0.85, 0.55, 0.27, 0.15))
-    body = (body * (1 + 0.05 * _noise(x * 2, 7 + y))).astype(np.float32)
-    ciliary = (inside >= 0) & (inside < body)
-    paint("ciliary body", ciliary & ~(iris & (x < 1.1)))
-    paint("pigment epithelium", ciliary & (inside > body - 0.09) & (x > 1.25))
-
     coat = (under >= 0) & (inside < 0)
-    # The sclera overlaps the cornea at the front and at the back.
-    junction = x + 0.9 * np.abs(under - 0.62) ** 1.5 - 0.5 * under
     paint("cornea", coat)
-    paint("limbus", coat & (junction > -0.9))
-    paint("sclera", coat & (junction > 0.15))
+    limbus = _limbus(x, under)
+    paint("limbus", coat & (limbus > 0))
+    paint("sclera", coat & (limbus > 1))
     conjunctiva = 0.3 * _step(x, -0.3, 0.8) + 0.015 * _noise(x * 1.5, 13 + y) * _step(x, 0, 0.5)
     paint("conjunctiva", coat & (under < conjunctiva))
     paint("epithelium", coat & (under < 0.06))
@@ -142,16 +156,23 @@ def _textured(medium: Medium, x: Array, under: Array, y: float) -> Medium:
         return np.array(table, np.float32).take(medium.labels)
 
     bundles, patches = _noise(x * 1.7 + y, under * 13), _noise(x * 1.3 - y + 9, under * 5 + 11)
-    decibels = bundles * by_tissue(1.3, cornea=0.6, lens=0.3, epithelium=0.3)
+    decibels = bundles * by_tissue(1.3, cornea=0.7, lens=0.3, epithelium=0.3)
+    # The limbus has no borders: clear cornea turns into white sclera gradually.
+    whiteness = np.clip(_limbus(x, under), 0, 1) - 0.5
+    decibels += whiteness * by_tissue(0, limbus=18)
     # Where the beam meets the tear film and the lamellae squarely, they shine and scramble it.
-    square = _bump(x, -1.5, 0.35) * by_tissue(0, cornea=1, epithelium=1)
-    decibels += 7 * square + 8 * np.exp(-np.abs(under) / 0.015)
+    square = (
+        _bump(x, -1.6, 0.3) * np.exp(-np.abs(under) / 0.4) * by_tissue(0, cornea=1, epithelium=1)
+    )
+    decibels += 8 * square + 8 * np.exp(-np.abs(under) / 0.015)
     organised = 0.75 + 0.5 * _step(x, 3.5, 1.0)
-    share = medium.cross_share * np.exp(0.35 * patches * by_tissue(0, sclera=1, limbus=0.5))
-    share += square * (under < 0.35) * float(cross_share(0.3))
+    share = medium.cross_share * np.exp(0.3 * patches * by_tissue(0, sclera=1, limbus=0.5))
+    share *= 1 + by_tissue(0, limbus=1) * (0.25 - 3 * (whiteness - 0.1) ** 2)
+    share += square * float(cross_share(0.35))
     return replace(
         medium,
         backscatter=medium.backscatter * np.exp(decibels * float(np.log(10) / 10)),
+        attenuation_per_mm=medium.attenuation_per_mm * (1 + whiteness * by_tissue(0, limbus=1.75)),
         birefringence=medium.birefringence * np.exp(-0.3 * patches) * organised,
         axis=0.5 + 0.1 * x + bundles * by_tissue(0.1, sclera=0.25, limbus=0.9),
         cross_share=np.minimum(share, 1 / 3),

@@ -7,13 +7,9 @@ from stokesd.sim.psoct.scene import Array, Medium
 from stokesd.sim.psoct.settings import PsOctSimulation
 
 
-def _pixel_mm(settings: PsOctSimulation) -> float:
-    return settings.pixel_um / settings.refractive_index / 1000
-
-
 def pixel_retardation(medium: Medium, settings: PsOctSimulation) -> Array:
     """Double-pass retardation across each pixel."""
-    return medium.birefringence * (4e6 * np.pi * _pixel_mm(settings) / settings.wavelength_nm)
+    return medium.birefringence * (4e6 * np.pi * settings.pixel_mm / settings.wavelength_nm)
 
 
 def one_way(medium: Medium, settings: PsOctSimulation) -> Array:
@@ -21,7 +17,7 @@ def one_way(medium: Medium, settings: PsOctSimulation) -> Array:
     if not (medium.birefringence.any() or medium.diattenuation_per_mm.any()):
         identity = np.eye(2, dtype=np.complex64)[..., None, None]
         return np.broadcast_to(identity, (2, 2, *medium.labels.shape))
-    loss = medium.diattenuation_per_mm * (_pixel_mm(settings) / 2)
+    loss = medium.diattenuation_per_mm * (settings.pixel_mm / 2)
     return accumulate(retarder(pixel_retardation(medium, settings) / 2, medium.axis, loss))
 
 
@@ -29,7 +25,7 @@ def returned_power(medium: Medium, settings: PsOctSimulation) -> Array:
     """Backscatter after the way down and up, by Beer and Lambert."""
     above = np.cumsum(medium.attenuation_per_mm, 0) - medium.attenuation_per_mm
     # The floor keeps far-away pixels out of the slow, subnormal range of float32.
-    transmission = np.exp(np.maximum(above * (-2 * _pixel_mm(settings)), -40))
+    transmission = np.exp(np.maximum(above * (-2 * settings.pixel_mm), -40))
     return np.asarray(medium.backscatter * transmission)
 
 

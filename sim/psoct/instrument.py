@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.polynomial.legendre import legval
+from numpy.polynomial.polynomial import polyval
 
 from stokesd.sim.psoct.polarization import random_fibre, retarder
 from stokesd.sim.psoct.scene import Array
@@ -31,10 +32,9 @@ class Instrument:
             return np.asarray(rng.uniform(0.6, 1, shape) * rng.choice((-1, 1), shape))
 
         self._cubic_sweep, self._cubic_dispersion = 0.3 * signed(2)
-        # Legendre coefficients of the logarithms: V against H, then what the states differ by.
+        # Polynomials for the logarithms of qHV and q12, and of V's and both receivers' responses.
         falling = np.array([1, 0.8, 0.6, 0.3])
         self._spectral, self._electrical = falling * (1j * signed(2, 2, 4) + 0.08 * signed(2, 2, 4))
-        self._spectral[1, 1] = self._spectral[1, 1].real  # A linear phase would be more delay.
         self._unbalance = signed(2)
         self._ripple_phase = rng.uniform(0, 2 * np.pi, 2)
         self._line_phase = rng.uniform(0, 2 * np.pi, (101, 2))
@@ -53,6 +53,9 @@ class Instrument:
 
         window = np.hanning(settings.samples)
         seen = window * self.source(index)
+        # The phase of q12 gets no overall slope, which would only be more delay.
+        slope = np.polyfit(t, polyval(t, self._spectral[1].imag), 1, w=seen)[0]
+        self._spectral[1, 1] -= 1j * slope
         # Unit noise gives `window @ window` in each bin; a real fringe puts half of its amplitude
         # there; and a unitary matrix has a mean power of 1/2 in its elements.
         self.unit_power = float(window @ window) * settings.noise_counts**2
@@ -75,7 +78,7 @@ class Instrument:
         return circular if self.settings.input_states == "single" else fibre_in, fibre_out
 
     def _centred(self, k: Array) -> Array:
-        return 2 * k / (self.settings.samples - 1) - 1
+        return np.asarray(2 * k / (self.settings.samples - 1) - 1)
 
     def source(self, k: Array) -> Array:
         return np.asarray(0.5 ** ((self._centred(k) / self.settings.bandwidth) ** 2))
@@ -93,14 +96,15 @@ class Instrument:
         return self._mismatch(k, self._spectral[1])
 
     def _mismatch(self, k: Array, coefficients: Array) -> Array:
-        # Phases are taken about the middle of the sweep, with no slope there but the linear term's.
-        powers = np.polynomial.polynomial.polyval(self._centred(k), coefficients)
-        return np.asarray(np.exp(self.settings.spectral_mismatch_rad * powers))
+        logarithm = polyval(self._centred(k), coefficients)
+        return np.asarray(np.exp(self.settings.spectral_mismatch_rad * logarithm))
 
     def response(self, bins: Array) -> Array:
         """Roll-off times the receivers' responses: `(channel, *bins.shape)`."""
         f = np.abs(bins) / (self.settings.samples / 2)
-        v_only, both = (legval(2 * f - 1, c) - legval(-1, c) for c in self._electrical)
+        v_only, both = (
+            legval(np.minimum(2 * f - 1, 1), c) - legval(-1, c) for c in self._electrical
+        )
         gain = np.exp(self.settings.depth_mismatch_rad * np.array([both / 2, both / 2 + v_only]))
         gain = np.where(bins < 0, gain.conj(), gain)
         return np.asarray(gain * 10 ** (-self.settings.roll_off_db * f**2 / 20))
@@ -115,6 +119,17 @@ class Instrument:
     def bins(self, depth_px: Array) -> Array:
         """Where depths appear in the transform: `(state, *depth_px.shape)`."""
         return np.array([depth_px, depth_px + self.delay_px])
+
+    def signal_power(self) -> Array:
+        """`(z, 2, 2)`: what a scatterer of 0 dB gives if it lights all four elements equally."""
+        settings, k = self.settings, np.arange(self.settings.samples)
+        one = np.ones(k.size)
+        q = np.array([one, self.q_hv(k)])[:, None] * np.array([one, self.q_12(k)])
+        gain = np.abs(self.response(self.bins(np.arange(settings.depths)))) ** 2
+        gain *= np.average(np.abs(q) ** 2, -1, (np.hanning(k.size) * self.source(k)) ** 2)[
+            ..., None
+        ]
+        return np.asarray(np.moveaxis(gain, -1, 0) * self.unit_power * (settings.gain * STEP) ** 2)
 
     def noise_power(self) -> Array:
         """`(z, 2, 2)`: the noise of a Hann-windowed, unscaled transform of the 16-bit words."""

@@ -52,7 +52,7 @@ def random_fibre(rng: np.random.Generator) -> Array:
 
 def entropy_of(powers: Array) -> Array:
     """The entropy, to base 4, of powers along the last axis."""
-    shares = np.maximum(powers / powers.sum(-1, keepdims=True), 1e-30)
+    shares = np.clip(powers / powers.sum(-1, keepdims=True), 1e-30, 1)
     entropy: Array = -(shares * np.log(shares)).sum(-1) / np.log(4)
     return entropy
 

@@ -4,7 +4,7 @@ import math
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from stokesd.drivers.kinds import Settings
 from stokesd.sim.psoct.polarization import cross_share
@@ -75,7 +75,7 @@ class Layer(Settings):
     attenuation_per_mm: float = Field(0.0, ge=0, le=1000)
     birefringence: float = Field(0.0, ge=0, le=1)
     axis_deg: float = 0.0
-    diattenuation_per_mm: float = Field(0.0, ge=0, le=2)
+    diattenuation_per_mm: float = Field(0.0, ge=0, le=10)
     """After d mm and back, the diattenuation is tanh(d times this)."""
     entropy: float = Field(0.0, ge=0, le=0.98)
     """The true local entropy."""
@@ -124,6 +124,13 @@ class Layers(_Stack):
         min_length=1,
         max_length=255,
     )
+
+    @field_validator("layers")
+    @classmethod
+    def _none_hidden(cls, layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+        if any(layer.thickness_px is None for layer in layers[:-1]):
+            raise ValueError("every layer but the last needs a thickness_px")
+        return layers
 
     def scene(self, grid: Grid) -> Scene:
         return self._stack(self.layers, grid)

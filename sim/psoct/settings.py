@@ -38,8 +38,8 @@ class PsOctSimulation(Settings):
     independent_frames: bool = False
     """Make every frame afresh, which is far slower than the line rate."""
 
-    wavelength_nm: float = Field(1297.0, gt=0)
-    pixel_um: float = Field(9.522, gt=0)
+    wavelength_nm: float = Field(1297.0, ge=100)
+    pixel_um: float = Field(9.522, gt=0, le=1000)
     """Depth of one pixel in air."""
     refractive_index: float = Field(1.38, ge=1)
     bandwidth: float = Field(0.9, ge=0.1)
@@ -50,11 +50,11 @@ class PsOctSimulation(Settings):
     """Loss at the Nyquist frequency; it grows as the square of depth."""
     sweep_nonlinearity: float = Field(0.02, ge=0, le=0.3)
     """The largest relative departure of the sweep's speed from its mean."""
-    dispersion_rad: float = 12.0
+    dispersion_rad: float = Field(12.0, ge=-1e4, le=1e4)
     """Quadratic phase at the ends of the sweep; a cubic term comes with it."""
     delay_px: float | None = Field(None, gt=0)
     """Of the second input state. By default a quarter of `samples`, and a seeded fraction."""
-    jitter_samples: float = Field(0.3, ge=0)
+    jitter_samples: float = Field(0.3, ge=0, le=100)
     """Standard deviation of the start of the sweep."""
     spectral_mismatch_rad: float = Field(1.5, ge=0, le=10)
     """Size of the errors in qHV and q12 over wavenumber; errors of amplitude come with them."""
@@ -68,7 +68,7 @@ class PsOctSimulation(Settings):
     )
     reference_line: bool = True
     """A calibration reflector, at 45 dB in bin `0.243 * samples`, that shows jitter."""
-    noise_counts: float = Field(2.5, gt=0)
+    noise_counts: float = Field(2.5, ge=0.001, le=4096)
     """Noise in steps of the 12-bit converter, at a gain of 1. Samples' SNRs refer to it."""
     shot_noise_share: float = Field(0.7, ge=0, le=1)
     noise_slope_db: float = Field(4.0, ge=-30, le=30)
@@ -90,6 +90,11 @@ class PsOctSimulation(Settings):
         return min(delay, half - delay)
 
     @property
+    def pixel_mm(self) -> float:
+        """Depth of one pixel in the sample."""
+        return self.pixel_um / self.refractive_index / 1000
+
+    @property
     def positions(self) -> int:
         """How many places the scan visits: alternating states visit each twice."""
         return self.a_lines // 2 if self.input_states == "alternating" else self.a_lines
@@ -103,6 +108,31 @@ class PsOctSimulation(Settings):
         if self.depths < 8:
             raise ValueError(f"delay_px must lie between 8 and {self.samples // 2 - 8}")
         return self
+
+    @model_validator(mode="after")
+    def _sample_fits(self) -> Self:
+        sample = self.sample
+        if isinstance(sample, Mirror) and abs(sample.depth_px) >= self.samples / 2:
+            raise ValueError(f"the mirror's depth_px must be within {self.samples // 2} of zero")
+        if isinstance(sample, Glass | Waveplate):
+            self._in_range("top_px + thickness_px", sample.top_px + sample.thickness_px)
+        if isinstance(sample, Layers | Scatterer):
+            self._in_range("top_px", sample.top_px)
+            layers = sample.layers if isinstance(sample, Layers) else (sample,)
+            loss = sum(
+                layer.diattenuation_per_mm * min(layer.thickness_px or self.depths, self.depths)
+                for layer in layers
+            )
+            if loss * self.pixel_mm > 10:
+                raise ValueError("diattenuation_per_mm times thickness is limited to 10 in all")
+        return self
+
+    def _in_range(self, name: str, depth_px: float) -> None:
+        if depth_px >= self.depths:
+            raise ValueError(
+                f"the sample's {name} is {depth_px:g}, but {self.samples} samples give only "
+                f"{self.depths} depths"
+            )
 
 
 IDEAL: Mapping[str, Any] = {

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from stokesd.sim.psoct.fields import one_way, pixel_retardation, returned_power
-from stokesd.sim.psoct.instrument import STEP, Instrument
+from stokesd.sim.psoct.instrument import Instrument
 from stokesd.sim.psoct.polarization import (
     SCATTERING_BASIS,
     adjugate,
@@ -56,17 +56,19 @@ class Truth:
         """Mean signal over mean noise of the measured elements; minus infinity where empty."""
         instrument, settings = self._instrument, self._instrument.settings
         states = slice(1 if settings.input_states == "single" else 2)
-        k = np.arange(settings.samples)
-        weights = (np.hanning(k.size) * instrument.source(k)) ** 2
-        one = np.ones(k.size)
-        q = np.array([one, instrument.q_hv(k)])[:, None] * np.array([one, instrument.q_12(k)])
-        gain = np.abs(instrument.response(instrument.bins(np.arange(settings.depths)))) ** 2
-        gain *= np.average(np.abs(q) ** 2, -1, weights)[..., None]
-        scale = instrument.unit_power * (settings.gain * STEP) ** 2
-        signal = returned_power(self._medium, settings).T * gain[:, states].mean((0, 1)) * scale
+        share = self._medium.cross_share
+        down = product(self._path, instrument.fibre_in[..., None, None])
+        up = product(instrument.fibre_out[..., None, None], transposed(self._path))
+        elements = sum(
+            power * np.abs(product(up, product(basis[..., None, None], down))) ** 2
+            for basis, power in zip(SCATTERING_BASIS, (1 - 2 * share, share, share), strict=True)
+        )
+        signal = 2 * instrument.signal_power() * np.transpose(elements, (3, 2, 0, 1))
+        ratio = signal[..., states].mean((2, 3)) / instrument.noise_power()[..., states].mean(
+            (1, 2)
+        )
         with np.errstate(divide="ignore"):
-            ratio = signal / instrument.noise_power()[..., states].mean((1, 2))
-            return np.asarray(10 * np.log10(ratio))
+            return np.asarray(10 * np.log10(ratio * returned_power(self._medium, settings).T))
 
     def local_retardation(self, separation: int) -> Array:
         """Double-pass, in [0, pi], between depths `z - separation // 2` and that plus `separation`.
