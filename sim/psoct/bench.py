@@ -58,7 +58,7 @@ class PsOctBench:
         if not view.beam:
             return replace(essence, beam=False)
         if isinstance(sample, Eye):
-            return replace(essence, scan_y_mm=view.scan_y_mm)
+            return replace(essence, scan_y_mm=round(view.scan_y_mm, 2))  # Within the spot.
         if isinstance(sample, Waveplate):
             return replace(essence, rotator_deg=view.rotator_deg)
         return essence

@@ -188,3 +188,4 @@ def test_the_eye_moves_a_little_and_changes_along_the_slow_axis(eye):
     assert changed(eye, View(scan_y_mm=2)) > 0.15
     assert not eye.truth(View(scan_y_mm=3)).mask("sphincter")[20:].any()
     assert not eye.truth(View(beam=False)).labels.any()
+    assert eye.frame(View(scan_y_mm=-1e-9)) is eye.frame()
