@@ -158,7 +158,7 @@ class Recording:
             self.id: str = self.attributes["id"]
             self.rig: str = self.attributes["rig"]
             self.outcome: str = self.attributes["outcome"]
-            """`unfinished`, `complete`, `aborted` or `failed`."""
+            """`unfinished`, `completed`, `stopped` or `failed`."""
             self.reason: str = self.attributes["reason"]
             self.revisions = sorted(map(int, self.attributes["settings"]))
         except (KeyError, TypeError, ValueError, OSError) as error:

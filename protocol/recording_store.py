@@ -77,6 +77,7 @@ class Files:
 
     def __init__(self, staging: Path) -> None:
         self.staging = staging
+        self.last_progress = time.monotonic()
         self._lock = Lock()
         self._unsynced: dict[Path, None] = {}
 
@@ -130,6 +131,7 @@ class Files:
             paths, self._unsynced = self._unsynced, {}
         for path in sorted(paths, key=lambda path: path.name == METADATA):
             _sync(path)
+            self.last_progress = time.monotonic()
         for folder in {path.parent for path in paths}:
             _sync(folder)
 
@@ -143,6 +145,7 @@ class Files:
     def _changed(self, path: Path) -> None:
         with self._lock:
             self._unsynced[path] = None
+        self.last_progress = time.monotonic()
 
 
 def _sync(path: Path) -> None:

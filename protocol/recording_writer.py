@@ -10,12 +10,13 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from threading import Lock, Thread
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 from numpy.typing import DTypeLike, NDArray
 
 from stokesd.protocol.calibration import Calibration
+from stokesd.protocol.events import Outcome
 from stokesd.protocol.recording import open_recording
 from stokesd.protocol.recording_store import (
     FORMAT_VERSION,
@@ -107,7 +108,7 @@ class RecordingWriter:
     @classmethod
     def resume(cls, path: Path, *, sync_interval_s: float = SYNC_INTERVAL_S) -> Self:
         """Go on with a recording that is not complete, after its last committed frames."""
-        if open_recording(path).outcome == "complete":
+        if open_recording(path).outcome == "completed":
             raise ValueError(f"{path} is complete, and a recording is never overwritten")
         writer = cls(path, sync_interval_s)
         try:
@@ -130,6 +131,11 @@ class RecordingWriter:
     def frames(self) -> dict[str, int]:
         """How many frames of each product are committed."""
         return {product: track.committed for product, track in list(self._tracks.items())}
+
+    @property
+    def last_progress(self) -> float:
+        """When the disk last finished something for us, by `time.monotonic`."""
+        return self._files.last_progress
 
     def describe(self, **attributes: Any) -> None:
         """Add or replace attributes of the group, all at once."""
@@ -203,9 +209,7 @@ class RecordingWriter:
         for product, track in self._tracks.items():
             track.truncate(min(frames.get(product, 0), track.committed))
 
-    def close(
-        self, outcome: Literal["complete", "aborted", "failed"] = "complete", reason: str = ""
-    ) -> None:
+    def close(self, outcome: Outcome = "completed", reason: str = "") -> None:
         """Commit, sync and mark the outcome. If that fails, mark it as failed, and raise."""
         try:
             (self._files.staging / "reserve").unlink(missing_ok=True)

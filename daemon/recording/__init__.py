@@ -1,1 +1,1 @@
-"""Recording of live runs."""
+"""Recording a live run: lossless, or ended as failed with the reason."""

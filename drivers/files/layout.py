@@ -81,6 +81,6 @@ class Layout(Container):
             raise ValueError("a binary file is described by shape and interleave, not by axes")
         if (len(self.shape) == 3) != (self.interleave is not None):
             raise ValueError(
-                "a shape of [channel, x, k] and interleave ('sample', 'line' or 'frame') go together"
+                "shape [channel, x, k] and interleave ('sample', 'line' or 'frame') go together"
             )
         return self

@@ -40,7 +40,7 @@ def open_stack(path: Path, layout: Layout, files: ExitStack) -> Stack:
         array = containers.open_array(path, layout.variable, files)
         if suffix == ".mat" and layout.axes is None:
             raise ValueError(
-                f"which axis of its array {array.shown_shape} is which? Set axes in MATLAB's order, "
+                f"which axis of {array.shown_shape} is which? Set axes in MATLAB's order, "
                 "such as ['k', 'x', 'frame'] for spectra in columns or ['y', 'x', 'frame']"
             )
         stack = _sliced(array, layout.axes)
@@ -70,8 +70,8 @@ def _binary(path: Path, layout: Layout, files: ExitStack) -> Stack:
     count = layout.frame_count or max(1, round((size - layout.header_bytes) / stride))
     if size != (needed := layout.header_bytes + count * stride):
         raise ValueError(
-            f"it has {size} bytes, but {count} frames of {list(shape)} {layout.dtype} take {needed}, "
-            f"with {layout.header_bytes} bytes of header and {stride} for each frame"
+            f"it has {size} bytes, but {count} frames of {list(shape)} {layout.dtype} "
+            f"take {needed}, with {layout.header_bytes} bytes of header and {stride} a frame"
         )
     file = files.enter_context(path.open("rb"))
     channel_axis = {"sample": 2, "line": 1}.get(layout.interleave or "frame", 0)
