@@ -32,7 +32,8 @@ class PsOctBench:
     @property
     def format(self) -> FrameFormat:
         shape = (2, self.settings.a_lines, self.settings.samples)
-        return FrameFormat(shape, "<u2", clip=(0, (2 * MID_SCALE - 1) * STEP))
+        clip = (0, (2 * MID_SCALE - 1) * STEP)
+        return FrameFormat(shape, "<u2", clip, acquisition={"gain": self.settings.gain})
 
     @property
     def frame_rate_hz(self) -> float:

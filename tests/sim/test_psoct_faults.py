@@ -119,6 +119,7 @@ def test_shot_noise_follows_the_source_spectrum():
 def test_gain_drives_the_converter_into_its_limits():
     normal, loud = (only("scatterer", gain=gain) for gain in (1, 100))
     assert normal.format.clip == (0, 65520)
+    assert normal.format.acquisition != loud.format.acquisition
     assert not np.isin(normal.frame(), normal.format.clip).any()
     assert (loud.frame().min(), loud.frame().max()) == loud.format.clip
 
