@@ -89,7 +89,7 @@ def parse_config(values: Mapping[str, Any], folder: Path) -> Config:
         "simulation": validate(rig.Simulation, file.simulation, "simulation"),
         "devices": {n: _device(rig, n, table, folder) for n, table in file.devices.items()},
     }
-    return anchored(Config(**dict(file) | typed), folder)
+    return anchored(Config(**vars(file) | typed), folder)
 
 
 def check_products(rig: Rig, names: tuple[str, ...]) -> None:
