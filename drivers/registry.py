@@ -8,7 +8,24 @@ from stokesd.drivers.kinds import Device, Kind, Settings
 ENTRY_POINT_GROUP = "stokesd.drivers"
 
 _BUILT_IN = {
+    "alazar": "alazar:Alazar",
+    "apt": "apt:Apt",
+    "basler": "basler:Basler",
+    "elliptec": "elliptec:Elliptec",
+    "esp301": "esp301:Esp301",
+    "fw102c": "fw102c:Fw102c",
+    "gentl": "gentl:GenTL",
+    "kurios": "kurios:Kurios",
+    "nidaqmx_scanner": "nidaqmx_scanner:NidaqmxScanner",
+    "nidaqmx_shutter": "nidaqmx_shutter:NidaqmxShutter",
+    "ocean": "ocean:Ocean",
     "replay": "replay:Replay",
+    "sc10": "sc10:Sc10",
+    "scpi_digitizer": "scpi_digitizer:ScpiDigitizer",
+    "scpi_scanner": "scpi_scanner:ScpiScanner",
+    "socket_camera": "socket_camera:SocketCamera",
+    "varispec": "varispec:VariSpec",
+    "wasatch": "wasatch:Wasatch",
 }
 
 

@@ -87,7 +87,7 @@ class Link:
         self._in_step = False
         self._probes_owed = 0
         self._cancel = Event()
-        self._allowed_s = self._deadline = 0.0
+        self._allowed_s = self._deadline = self._busy_until = 0.0
         self._request = b""
 
     @property
@@ -121,7 +121,7 @@ class Link:
 
     def close(self) -> None:
         resource, self._resource, self._open_port = self._resource, None, None
-        self._in_step, self._probes_owed = False, 0
+        self._in_step, self._probes_owed, self._busy_until = False, 0, 0.0
         self._received.clear()
         if resource is not None:
             with suppress(OSError, pyvisa.Error):
@@ -130,7 +130,8 @@ class Link:
     def synchronise(self, cancel: Event) -> bytes:
         """Send the probe, discard all that precedes its reply, and return that reply."""
         self._in_step = False
-        self._allow(cancel, 0.0)
+        # A device may finish an interrupted request before it reads the next.
+        self._allow(cancel, max(self._busy_until - time.monotonic(), 0.0))
         with self._typed_errors():
             self._port.abandon_reply()
         self._probes_owed -= min(self._discard_input(), self._probes_owed)
@@ -159,7 +160,7 @@ class Link:
         if not self._in_step:
             self.synchronise(cancel)
         self._allow(cancel, extra_s)
-        self._in_step = False
+        self._in_step, self._busy_until = False, time.monotonic() + extra_s
         if not keep_input:
             self._discard_input()
         try:
@@ -167,7 +168,7 @@ class Link:
         except (DeviceFault, Unsupported):
             self._in_step = self.is_open
             raise
-        self._in_step = True
+        self._in_step, self._busy_until = True, 0.0
 
     def write(self, data: bytes) -> None:
         self._request = data[:40]

@@ -1,9 +1,10 @@
 """Mixed rigs: the read-back of a real device moves its twin on the simulated table."""
 
 from threading import Event
+from typing import Any
 
 from stokesd.drivers.kinds import Device, Filter, Identity, Rotator, Shutter
-from stokesd.sim.table import Table
+from stokesd.sim.table import Table, Track
 
 
 def steering(device: Device, table: Table) -> Device:
@@ -11,7 +12,7 @@ def steering(device: Device, table: Table) -> Device:
     if isinstance(device, Rotator):
         return _Rotator(device, table)
     if isinstance(device, Filter):
-        return _Filter(device, table)
+        return (_BlockingFilter if isinstance(device, Shutter) else _Filter)(device, table)
     if isinstance(device, Shutter):
         return _Shutter(device, table)
     return device
@@ -88,24 +89,38 @@ class _Filter(_Steering):
 
 
 class _Shutter(_Steering):
-    _device: Shutter
+    _device: Any
+
+    @property
+    def _gate(self) -> Track:
+        return self._table.shutter
 
     def close(self) -> None:
         super().close()
-        self._table.shutter.move(0.0)
+        self._gate.move(0.0)
 
     def pass_beam(self, cancel: Event) -> None:
         self._device.pass_beam(cancel)
-        self._table.shutter.move(1.0)
+        self._gate.move(1.0)
 
     def block_beam(self) -> None:
         self._device.block_beam()
-        self._table.shutter.move(0.0)
+        self._gate.move(0.0)
 
     def passes_beam(self, cancel: Event) -> bool:
-        passes = self._device.passes_beam(cancel)
-        self._table.shutter.move(float(passes))
+        passes: bool = self._device.passes_beam(cancel)
+        self._gate.move(float(passes))
         return passes
 
     def _follow(self, cancel: Event) -> None:
+        self.passes_beam(cancel)
+
+
+class _BlockingFilter(_Shutter, _Filter):
+    @property
+    def _gate(self) -> Track:
+        return self._table.filter_passes
+
+    def _follow(self, cancel: Event) -> None:
+        self.wavelength_nm(cancel)
         self.passes_beam(cancel)

@@ -1,0 +1,28 @@
+"""The wire-level simulators by name. One named after a driver is that driver's usual device."""
+
+from collections.abc import Callable
+from functools import partial
+
+from stokesd.sim.table import Table
+from stokesd.sim.wire.apt import AptSimulator
+from stokesd.sim.wire.device import WireDevice
+from stokesd.sim.wire.echoing import Fw102cSimulator, Sc10Simulator
+from stokesd.sim.wire.elliptec import ElliptecSimulator
+from stokesd.sim.wire.esp301 import Esp301Simulator
+from stokesd.sim.wire.kurios import KuriosSimulator
+from stokesd.sim.wire.ocean import OceanSimulator
+from stokesd.sim.wire.varispec import VariSpecSimulator
+from stokesd.sim.wire.wasatch import WasatchSimulator
+
+SIMULATORS: dict[str, Callable[[str, Table], WireDevice]] = {
+    "apt": AptSimulator,
+    "elliptec": ElliptecSimulator,
+    "esp301": Esp301Simulator,
+    "fw102c": Fw102cSimulator,
+    "kdc101": partial(AptSimulator, model="KDC101"),
+    "kurios": KuriosSimulator,
+    "ocean": OceanSimulator,
+    "sc10": Sc10Simulator,
+    "varispec": VariSpecSimulator,
+    "wasatch": WasatchSimulator,
+}
