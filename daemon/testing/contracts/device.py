@@ -1,0 +1,62 @@
+"""What every device must do."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from threading import Event
+from typing import Any, ClassVar
+
+import pytest
+
+from stokesd.drivers.kinds import Device, DeviceError, Identity
+
+NEVER = Event()
+CANCELLED = Event()
+CANCELLED.set()
+
+
+class DeviceContract:
+    simulated: ClassVar[bool] = False
+    """Say so if `device` is no hardware. The tests move stages, open shutters and drive galvos."""
+    protocol: ClassVar[type]
+
+    def use(self, device: Any) -> None:
+        """Do something that needs the device to work."""
+        raise NotImplementedError
+
+    @pytest.fixture(autouse=True)
+    def _opted_in(self, request: pytest.FixtureRequest) -> None:
+        if not (self.simulated or request.config.getoption("--stokesd-hardware", None)):
+            pytest.skip("this may move real hardware; opt in with --stokesd-hardware RIG.toml")
+
+    @pytest.fixture
+    def identity(self, device: Device) -> Iterator[Identity]:
+        try:
+            identity = device.open(NEVER)
+            assert identity.simulated or not self.simulated, f"{identity} is not a simulator"
+            yield identity
+        finally:
+            device.close()
+
+    @pytest.fixture
+    def opened(self, device: Device, identity: Identity) -> Device:
+        return device
+
+    def test_says_what_it_is(self, opened: Device, identity: Identity) -> None:
+        assert isinstance(opened, self.protocol)
+        assert identity.vendor
+        assert identity.model
+        json.dumps(asdict(identity), allow_nan=False)
+
+    def test_can_be_closed_twice_and_opened_again(self, opened: Device, identity: Identity) -> None:
+        opened.close()
+        opened.close()
+        again = opened.open(NEVER)
+        assert (again.model, again.serial) == (identity.model, identity.serial)
+        self.use(opened)
+
+    def test_use_after_closing_is_an_error_that_names_it(self, opened: Device) -> None:
+        opened.close()
+        with pytest.raises(DeviceError) as raised:
+            self.use(opened)
+        assert raised.value.device == opened.name
