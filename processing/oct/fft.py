@@ -1,4 +1,4 @@
-"""The forward FFT of 16 windowed real lines at once.
+"""The forward FFT of 16 windowed lines at once.
 
 A library FFT spends most of its time moving lines into and out of SIMD lanes, and cannot skip
 the depths that nobody wants. Here the lines stay in lanes from interpolation to output. This is
@@ -55,7 +55,7 @@ def _get(work: Any, cell: int) -> Any:
 
 
 @inline
-def _put(work: Any, cell: int, a: Any) -> None:
+def put(work: Any, cell: int, a: Any) -> None:
     store(work, cell * _CELL, a[0])
     store(work, cell * _CELL + LANES, a[1])
 
@@ -94,14 +94,17 @@ def _dft8(x: Any) -> Any:
 
 @inline
 def _put8(work: Any, at: int, step: int, y: Any, twiddles: Any, turn: int) -> None:
-    _put(work, at, y[0])
+    put(work, at, y[0])
     for k in range(1, 8):
-        _put(work, at + k * step, times(y[k], twiddles[np.uint64(k * turn)]))
+        put(work, at + k * step, times(y[k], twiddles[np.uint64(k * turn)]))
 
 
 @inline
-def _windowed(lines: Any, window: Any, i: int) -> Any:
-    value, factor = load(lines, i * LANES), window[np.uint64(i)]
+def _windowed(lines: Any, real: bool, window: Any, i: int) -> Any:
+    factor = window[np.uint64(i)]
+    if not real:
+        return times(_get(lines, i), factor)
+    value = load(lines, i * LANES)
     return value * splat(factor.real), value * splat(factor.imag)
 
 
@@ -143,10 +146,10 @@ def _pass(work: Any, start: int, stop: int, size: int, radix: int, twiddles: Any
     for group in range(start, stop, size):
         for j in range(step):
             for k in range(radix):
-                _put(work, n + k, _get(work, group + j + k * step))
+                put(work, n + k, _get(work, group + j + k * step))
             for k in range(radix):
                 y = _dft(work, n, 1, radix, twiddles, k * root)
-                _put(work, group + j + k * step, times(y, twiddles[np.uint64(j * k * turn)]))
+                put(work, group + j + k * step, times(y, twiddles[np.uint64(j * k * turn)]))
 
 
 @inline
@@ -168,7 +171,7 @@ def work_size(n: int) -> int:
 
 
 @kernel
-def begin(lines: Any, window: Any, radices: Any, twiddles: Any, work: Any) -> None:
+def begin(lines: Any, real: bool, window: Any, radices: Any, twiddles: Any, work: Any) -> None:
     """All passes but the last of the FFT of `lines * window`, into `work`."""
     n = len(twiddles)
     fused = len(radices) > 0 and radices[0] == 8
@@ -176,19 +179,19 @@ def begin(lines: Any, window: Any, radices: Any, twiddles: Any, work: Any) -> No
     if fused:
         for j in range(block):
             x = (
-                _windowed(lines, window, j),
-                _windowed(lines, window, j + block),
-                _windowed(lines, window, j + 2 * block),
-                _windowed(lines, window, j + 3 * block),
-                _windowed(lines, window, j + 4 * block),
-                _windowed(lines, window, j + 5 * block),
-                _windowed(lines, window, j + 6 * block),
-                _windowed(lines, window, j + 7 * block),
+                _windowed(lines, real, window, j),
+                _windowed(lines, real, window, j + block),
+                _windowed(lines, real, window, j + 2 * block),
+                _windowed(lines, real, window, j + 3 * block),
+                _windowed(lines, real, window, j + 4 * block),
+                _windowed(lines, real, window, j + 5 * block),
+                _windowed(lines, real, window, j + 6 * block),
+                _windowed(lines, real, window, j + 7 * block),
             )
             _put8(work, j, block, _dft8(x), twiddles, j)
     else:
         for j in range(n):
-            _put(work, j, _windowed(lines, window, j))
+            put(work, j, _windowed(lines, real, window, j))
     if len(radices) == 0:
         _library(work, n)
     for start in range(0, n, block):  # one block at a time stays in the nearest cache

@@ -63,7 +63,7 @@ def _band(name: str, power: NDArray[Any], floor: float, first_peak: bool) -> NDA
         raise ValueError(f"{name} shows no mirror clear of zero delay; is its background removed?")
     faint = np.flatnonzero(level < max(level[peak] * 1e-3, 4 * floor))
     low, high = faint[faint < peak].max(initial=0), faint[faint > peak].min(initial=len(level))
-    margin = 12 + (high - low) / 4
+    margin = 30 + (high - low) / 4
     bins = np.arange(len(level))
     outside = np.maximum((low - bins) / min(margin, low), (bins - high) / margin)
     band: NDArray[np.float64] = np.cos(np.pi / 2 * np.clip(2 * outside - 1, 0, 1)) ** 2
@@ -177,4 +177,6 @@ def _roughness(fringe: NDArray[Any]) -> float:
     power = np.abs(np.fft.fft(fringe * np.hanning(len(fringe)))) ** 2
     envelope = np.abs(np.fft.fft(running_mean(abs(fringe), len(fringe) // 8))) ** 2
     reach = 4 + 2 * int(np.argmax(envelope < envelope[0] / 100))
-    return float(1 - np.roll(power, reach - int(np.argmax(power)))[: 2 * reach + 1].sum() / power.sum())
+    return float(
+        1 - np.roll(power, reach - int(np.argmax(power)))[: 2 * reach + 1].sum() / power.sum()
+    )

@@ -1,13 +1,14 @@
 """From spectra to A-lines."""
 
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stokesd.processing.oct.interpolation import Interpolation, interpolation_table
-from stokesd.processing.oct.transform import Records, Tables, transform, unaligned
+from stokesd.processing.oct.records import Records
+from stokesd.processing.oct.transform import Tables, split, transform
 from stokesd.processing.threads import over_rows
 
 _Result = TypeVar("_Result", np.complex64, np.float32)
@@ -28,7 +29,7 @@ def curve(name: str, values: ArrayLike | None, default: NDArray[Any]) -> NDArray
 
 def resampler(
     samples: int, resampling: ArrayLike | None, interpolation: Interpolation
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """The interpolation table for the keyword `resampling`."""
     if samples < 4:
         raise ValueError(f"a spectrum needs at least 4 samples, not {samples}")
@@ -39,8 +40,8 @@ def resampler(
             f"resampling must hold fractional sample indices, from about 0 to {samples - 1}, "
             f"but runs from {low:g} to {high:g}"
         )
-    table = interpolation_table(positions, interpolation)
-    return interpolation_table(positions, "linear") if resampling is None else table
+    exact = resampling is None and interpolation in get_args(Interpolation)
+    return interpolation_table(positions, "linear" if exact else interpolation)
 
 
 def window(samples: int, dispersion: ArrayLike | None) -> NDArray[np.complex128]:
@@ -76,7 +77,7 @@ class SpectralPlan:
         self._tables = Tables(
             curve("background", background, np.zeros(samples, np.float32))[None, None],
             first,
-            weights.astype(np.float32),
+            split(weights),
             window(samples, dispersion).astype(np.complex64)[None, None],
             np.ones((1, 1, samples // 2), np.complex64),
         )
@@ -95,7 +96,8 @@ class SpectralPlan:
         records = Records.of(spectra.reshape(1, -1, self.samples))
         lines = records.data.shape[1]
         out = np.empty((lines, self.samples // 2), dtype)
-        over_rows(partial(transform, records, self._tables, unaligned(lines), out), lines, threads)
+        lags = np.zeros(lines, np.float32)
+        over_rows(partial(transform, records, self._tables, lags, out), lines, threads)
         return out.reshape(*spectra.shape[:-1], self.samples // 2)
 
 

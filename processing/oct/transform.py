@@ -9,86 +9,46 @@ from numpy.typing import NDArray
 from stokesd.processing.jit import inline, kernel
 from stokesd.processing.oct import fft
 from stokesd.processing.oct.lanes import LANES, load, splat, store, transpose
+from stokesd.processing.oct.records import Records, read_record
 
-_DTYPES = (np.dtype(np.uint16), np.dtype(np.int16), np.dtype(np.float32))
-_scratch = threading.local()
+_kept = threading.local()
 
 
 class Tables(NamedTuple):
     """Everything that is the same for all A-lines."""
 
-    backgrounds: NDArray[np.float32]
-    """`(variant, channel, n)`: what is subtracted."""
+    background: NDArray[np.float32]
+    """`(channel, term, n)`, as `read_record` takes it."""
     first: NDArray[np.int64]
     weights: NDArray[np.float32]
-    """With `first`, the interpolation table."""
+    """With `first`, the interpolation table: `(n, tap, real or both parts)`."""
     windows: NDArray[np.complex64]
     """`(channel, state, n)`: each gives one profile of its channel."""
     gains: NDArray[np.complex64]
     """`(channel, state, z)`: multiplies the profile."""
-
-
-class Alignment(NamedTuple):
-    """What undoes each A-line's trigger jitter."""
-
-    shifts: NDArray[np.int64]
-    """Sample i is read from `i + shift`."""
-    variants: NDArray[np.int64]
-    """Which background to subtract."""
-    turns: NDArray[np.complex64]
-    """Multiplies the second state."""
-
-
-class Records(NamedTuple):
-    """`(channel, x, n)` samples as bytes, so that one compiled kernel serves every type."""
-
-    data: NDArray[np.uint8]
-    kind: int
-
-    @classmethod
-    def of(cls, samples: NDArray[Any]) -> "Records":
-        if samples.dtype.kind not in "uif":
-            raise ValueError(f"spectra must be integers or real numbers, not {samples.dtype}")
-        dtype = samples.dtype if samples.dtype in _DTYPES else _DTYPES[-1]
-        data = np.require(samples, dtype, "CA").view(np.uint8)
-        data.flags.writeable = False
-        return cls(data, _DTYPES.index(dtype))
-
-
-@inline
-def _subtract(samples: Any, background: Any, row: Any) -> None:
-    for i in range(len(row)):
-        row[i] = np.float32(samples[i]) - background[i]
-
-
-@kernel
-def read_record(record: Any, kind: int, shift: int, background: Any, row: Any) -> None:
-    """`row[i] = record[i + shift] - background[i]`, and zero beyond the record."""
-    n = len(background)
-    start, stop = max(0, -shift), min(n, n - shift)
-    for i in range(start):
-        row[i] = 0
-    for i in range(stop, len(row)):
-        row[i] = 0
-    if kind == 0:
-        _subtract(record.view(np.uint16)[start + shift :], background[start:], row[start:stop])
-    elif kind == 1:
-        _subtract(record.view(np.int16)[start + shift :], background[start:], row[start:stop])
-    else:
-        _subtract(record.view(np.float32)[start + shift :], background[start:], row[start:stop])
+    visits: int = 1
+    """2 if the states come on alternate records, 1 if they share one."""
+    turn_per_bin: float = 0.0
+    turn_per_state: float = 0.0
+    """The phase that a lag of one sample adds; zero where lags are not corrected."""
 
 
 @inline
 def _resample(lines: Any, first: Any, weights: Any, out: Any) -> None:
-    n, taps = weights.shape
+    n, taps, parts = weights.shape
     for i in range(n):
         at = first[i] * LANES
-        even = odd = splat(0.0)
-        for pair in range(taps // 2):
-            tap = 2 * pair
-            even += load(lines, at + tap * LANES) * splat(weights[i, tap])
-            odd += load(lines, at + (tap + 1) * LANES) * splat(weights[i, tap + 1])
-        store(out, i * LANES, even + odd)
+        real = imag = splat(0.0)
+        if parts == 1:
+            for tap in range(taps):
+                real += load(lines, at + tap * LANES) * splat(weights[i, tap, 0])
+            store(out, i * LANES, real)
+        else:
+            for tap in range(taps):
+                value = load(lines, at + tap * LANES)
+                real += value * splat(weights[i, tap, 0])
+                imag += value * splat(weights[i, tap, 1])
+            fft.put(out, i, (real, imag))
 
 
 @inline
@@ -118,76 +78,115 @@ def _write(staged: Any, out: Any, x: int, count: int) -> None:
             out[x + lane, i] = staged[i * LANES + lane]
 
 
+@inline
+def _resample_block(
+    records: Any, tables: Any, lags: Any, rows: Any, channel: int, scratch: Any
+) -> None:
+    """Leave the resampled fringes of the 16 `rows` in `scratch.lines`."""
+    pitch = (len(tables.first) // LANES + 1) * LANES
+    for lane in range(LANES):
+        read_record(
+            records.data[channel, rows[lane]],
+            records.kind,
+            lags[rows[lane]],
+            tables.background[channel],
+            scratch.lines[lane * pitch : (lane + 1) * pitch],
+        )
+    for i in range(0, pitch, LANES):
+        transpose(scratch.lines, i, pitch, scratch.work, i * LANES, LANES)
+    _resample(scratch.work, tables.first, tables.weights, scratch.lines)
+
+
+@inline
+def _phasors(lags: Any, rows: Any, turn: float, spare: Any) -> Any:
+    """What undoes the phase of the fraction of a sample that `read_record` leaves."""
+    for lane in range(LANES):
+        lag = lags[rows[lane]]
+        angle = np.float32(turn) * (np.rint(lag) - lag)
+        spare[lane], spare[LANES + lane] = np.cos(angle), np.sin(angle)
+    return load(spare, 0), load(spare, LANES)
+
+
+@inline
+def _product(a: Any, b: Any) -> Any:
+    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+
+
 @kernel
 def _transform(
-    records: Any, tables: Any, plan: Any, alignment: Any, span: Any, scratch: Any, out: Any
+    records: Any, tables: Any, plan: Any, lags: Any, span: Any, scratch: Any, out: Any
 ) -> None:
-    work, lines, staged, turns = scratch
+    work, lines, staged, spare = scratch
     channels, states, depths = tables.gains.shape
-    n = len(tables.first)
-    pitch = (n // LANES + 1) * LANES
     decibels = out.shape[1] == depths
+    real_lines = tables.weights.shape[2] == 1
+    rows = np.empty(LANES, np.int64)
     for x in range(span[0], span[1], LANES):
         count = min(LANES, span[1] - x)
-        for lane in range(count):
-            turns[lane] = alignment.turns[x + lane].real
-            turns[LANES + lane] = alignment.turns[x + lane].imag
-        turn = load(turns, 0), load(turns, LANES)
-        for channel in range(channels):
-            for lane in range(LANES):
-                line = x + min(lane, count - 1)
-                read_record(
-                    records.data[channel, line],
-                    records.kind,
-                    alignment.shifts[line],
-                    tables.backgrounds[alignment.variants[line], channel],
-                    lines[lane * pitch : (lane + 1) * pitch],
-                )
-            for i in range(0, pitch, LANES):
-                transpose(lines, i, pitch, work, i * LANES, LANES)
-            _resample(work, tables.first, tables.weights, lines)
-            for state in range(states):
-                fft.begin(lines, tables.windows[channel, state], plan.radices, plan.twiddles, work)
+        for element in range(channels * states):
+            channel, state = divmod(element, states)
+            if state < tables.visits:
+                for lane in range(LANES):
+                    rows[lane] = (x + min(lane, count - 1)) * tables.visits + state
+                _resample_block(records, tables, lags, rows, channel, scratch)
+            fft.begin(
+                lines, real_lines, tables.windows[channel, state], plan.radices, plan.twiddles, work
+            )
+            if decibels:
                 for z in range(depths):
                     real, imag = fft.frequency(work, plan, z)
-                    if decibels:
-                        store(staged, z * LANES, real * real + imag * imag)
-                        continue
-                    real, imag = fft.times((real, imag), tables.gains[channel, state, z])
-                    if state == 1:
-                        real, imag = (
-                            real * turn[0] - imag * turn[1],
-                            real * turn[1] + imag * turn[0],
-                        )
-                    at = ((z * channels + channel) * states + state) * 2 * LANES
-                    store(staged, at, real)
-                    store(staged, at + LANES, imag)
-        if decibels:
-            _to_decibels(staged[: depths * LANES])
+                    store(staged, z * LANES, real * real + imag * imag)
+                _to_decibels(staged[: depths * LANES])
+                continue
+            turn = step = splat(1.0), splat(0.0)
+            if tables.turn_per_bin:
+                turn = _phasors(lags, rows, state * tables.turn_per_state, spare)
+                step = _phasors(lags, rows, tables.turn_per_bin, spare)
+            gains = tables.gains[channel, state]
+            for z in range(depths):
+                real, imag = _product(fft.frequency(work, plan, z), fft.times(turn, gains[z]))
+                turn = _product(turn, step)
+                at = (z * channels * states + element) * 2 * LANES
+                store(staged, at, real)
+                store(staged, at + LANES, imag)
         _write(staged, out, x, count)
 
 
-def _buffers(*sizes: int) -> tuple[NDArray[np.float32], ...]:
+def split(weights: NDArray[Any]) -> NDArray[np.float32]:
+    """Interpolation weights as `Tables` holds them."""
+    single = weights.astype(np.complex64 if np.iscomplexobj(weights) else np.float32)
+    return single.view(np.float32).reshape(*weights.shape, -1)
+
+
+class _Scratch(NamedTuple):
+    work: NDArray[np.float32]
+    lines: NDArray[np.float32]
+    staged: NDArray[np.float32]
+    spare: NDArray[np.float32]
+
+
+def _scratch(n: int, width: int) -> _Scratch:
     """This thread's scratch memory, aligned to cache lines and kept between calls."""
-    if getattr(_scratch, "sizes", None) != sizes:
+    sizes = fft.work_size(n), fft.work_size(n), width * LANES, 2 * LANES
+    if getattr(_kept, "sizes", None) != sizes:
         memory = np.zeros(sum(sizes) + LANES, np.float32)
         start = -memory.ctypes.data % 64 // 4
-        _scratch.buffers = tuple(np.split(memory[start:], np.cumsum(sizes))[:-1])
-        _scratch.sizes = sizes
-    buffers: tuple[NDArray[np.float32], ...] = _scratch.buffers
-    return buffers
-
-
-def unaligned(lines: int) -> Alignment:
-    zeros = np.zeros(lines, np.int64)
-    return Alignment(zeros, zeros, np.ones(lines, np.complex64))
+        _kept.scratch = _Scratch(*np.split(memory[start:], np.cumsum(sizes))[:-1])
+        _kept.sizes = sizes
+    scratch: _Scratch = _kept.scratch
+    return scratch
 
 
 def transform(
-    records: Records, tables: Tables, alignment: Alignment, out: NDArray[Any], start: int, stop: int
+    records: Records,
+    tables: Tables,
+    lags: NDArray[np.float32],
+    out: NDArray[Any],
+    start: int,
+    stop: int,
 ) -> None:
     """Fill `out[start:stop]`: complex64 `(x, z, channel, state)`, or float32 `(x, z)` in dB."""
     n = len(tables.first)
     rows = out.reshape(len(out), -1).view(np.float32)
-    scratch = _buffers(fft.work_size(n), (n + LANES) * LANES, rows[0].size * LANES, 2 * LANES)
-    _transform(records, tables, fft.fft_plan(n), alignment, (start, stop), scratch, rows)
+    scratch = _scratch(n, rows.shape[1])
+    _transform(records, tables, fft.fft_plan(n), lags, (start, stop), scratch, rows)
