@@ -1,0 +1,114 @@
+"""The sliding Wishart decomposition of a B-scan."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stokesd.processing.random_matrix.lines import Floats, combine, gram_band
+from stokesd.processing.random_matrix.sampling import Sampling, measure_sampling
+from stokesd.processing.random_matrix.wishart import LANES, SHRINK, TEST, window_weights
+from stokesd.processing.threads import over_rows
+
+Rank = int | Literal["test"] | None
+MAX_WINDOW = 31
+
+_MARGIN = 0.4776
+"""The Tracy-Widom (beta = 2) quantile for a false-alarm rate of 1%."""
+_SAFE_POWER = (1e-6, 1e18)
+"""A line's power whose square float32 holds, with room for much darker pixels."""
+
+
+@dataclass(frozen=True)
+class Separation:
+    ballistic: NDArray[np.complex64]
+    """`(x, z)`: the estimate of the singly scattered field."""
+    rank: Floats
+    """`(x,)`: how many components were kept. That of the whole window means no filtering."""
+    eigenvalues: NDArray[np.float64]
+    """`(x, window)`: of each window's Gram matrix, descending."""
+    _whole: NDArray[np.complex64] = field(repr=False)
+
+    @property
+    def remainder(self) -> NDArray[np.complex64]:
+        """`(x, z)`: what was taken away, which is multiple scattering, noise and flow."""
+        return self._whole - self.ballistic
+
+
+def ballistic(
+    a_lines: ArrayLike, *, window: int = 7, rank: Rank = None, threads: int | None = None
+) -> NDArray[np.complex64]:
+    """The singly scattered part of complex A-lines `(x, z)`. See `separate_ballistic`."""
+    return separate_ballistic(a_lines, window=window, rank=rank, threads=threads).ballistic
+
+
+def separate_ballistic(
+    a_lines: ArrayLike, *, window: int = 7, rank: Rank = None, threads: int | None = None
+) -> Separation:
+    """Rebuild each A-line from the leading eigen-components of the `window` lines around it.
+
+    A number as `rank` keeps that many components, and `"test"` those that pass the
+    likelihood-ratio test. Both destroy signal where neighbours do not overlap. `None` shrinks each
+    component against the floor of the rejected ones, and leaves such lines as they are.
+    Pixels that are not finite come back as NaN, and do not spread.
+    """
+    whole = _checked(a_lines, window, rank)
+    lines, band = _gram(whole, window, threads)
+    power = float(band[:, 0].real.max())
+    missing, scale = None, 1.0
+    if not _SAFE_POWER[0] < power < _SAFE_POWER[1]:
+        missing = ~np.isfinite(whole)
+        tame = np.where(missing, 0, whole)
+        scale = 2.0 ** np.frexp(np.abs(tame.view(np.float32)).max().astype(float))[1]
+        lines, band = _gram((tame / np.complex128(scale)).astype(np.complex64), window, threads)
+
+    count = len(lines)
+    if rank is None or rank == "test":
+        rule, sampling = SHRINK if rank is None else TEST, measure_sampling(lines)
+    else:
+        rule, sampling = int(rank), Sampling(1.0, np.ones(count, np.float32))
+    weights, ranks = np.empty_like(band), np.empty(count, np.float32)
+    eigenvalues, out = np.empty(band.shape, np.float32), np.empty_like(whole)
+
+    def rebuild(start: int, stop: int) -> None:
+        window_weights(
+            band, rule, sampling.samples, _MARGIN, sampling.strength,
+            weights, eigenvalues, ranks, start, stop,
+        )  # fmt: skip
+        combine(lines, weights, out.view(np.float32), start, stop)
+
+    over_rows(rebuild, count, threads, grain=LANES)
+    if missing is not None:
+        out *= np.complex128(scale)
+        out[missing] = np.nan
+        ranks[missing.all(axis=1)] = np.nan
+    return Separation(out, ranks, eigenvalues * np.float64(scale) ** 2, whole)
+
+
+def _gram(
+    a_lines: NDArray[np.complex64], window: int, threads: int | None
+) -> tuple[Floats, NDArray[np.complex64]]:
+    lines = a_lines.view(np.float32)
+    lines.flags.writeable = False  # One compiled signature serves read-only input too.
+    band = np.empty((len(lines), window), np.complex64)
+    over_rows(partial(gram_band, lines, band), len(lines), threads, grain=LANES)
+    return lines, band
+
+
+def _checked(a_lines: ArrayLike, window: int, rank: Rank) -> NDArray[np.complex64]:
+    if not isinstance(window, int | np.integer) or window % 2 == 0 or not 1 <= window <= MAX_WINDOW:
+        raise ValueError(f"window must be an odd number from 1 to {MAX_WINDOW}, not {window!r}")
+    if rank not in (None, "test") and not (
+        isinstance(rank, int | np.integer) and 1 <= rank <= window
+    ):
+        raise ValueError(f'rank must be None, "test" or from 1 to the window, not {rank!r}')
+    array = np.asarray(a_lines)
+    if array.ndim != 2 or array.size == 0:
+        raise ValueError(f"a_lines must have the shape (x, z), not {array.shape}")
+    if not np.iscomplexobj(array):
+        raise ValueError(
+            f"a_lines must be complex, not {array.dtype}: transform spectra with `a_lines` first"
+        )
+    return np.ascontiguousarray(array, np.complex64)
