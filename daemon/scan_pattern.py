@@ -98,7 +98,7 @@ class ScanPlan:
     def single(self, frame: int, rehearsals: int) -> Scan:
         """One frame's line over and over, gated only after some `rehearsals`."""
         path = self._command([self._period_mm(frame, frame)] * (rehearsals + 1))
-        return Scan(path, self.rate_hz, path.shape[1], self.a_lines)
+        return Scan(path, self.rate_hz, path.shape[1], self.a_lines, lead_in=rehearsals > 0)
 
     @property
     def _cycle(self) -> int:

@@ -31,7 +31,7 @@ def scan_volts(name: str, settings: GalvoSettings, scan: Scan) -> NDArray[np.flo
     if not peak <= settings.max_volts:
         raise Unsupported(
             name,
-            f"the scan needs {peak:.4g} V with its flyback, and max_volts is {settings.max_volts:g}",
+            f"the scan and its flyback need {peak:.4g} V, over max_volts ({settings.max_volts:g})",
             "Make the scan smaller or bring it nearer the centre",
         )
     slew = float(np.abs(volts - np.roll(volts, 1, axis=1)).max()) * scan.rate_hz

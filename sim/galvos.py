@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stokesd.drivers.kinds import Scan
 from stokesd.sim.table import Table
 
 _REMEMBERED_MOTIONS = 8
@@ -22,6 +23,8 @@ class Motion:
     point_s: float
     period: int
     gated: int
+    gate_from_s: float = 0.0
+    """When the gate output was switched on."""
     end_s: float = math.inf
 
     def points_at(self, time_s: float) -> int:
@@ -70,6 +73,11 @@ class Galvos:
             motion.end_s = self._table.now_s()
             self._held_mm = self._playing_at(motion.end_s)
 
+    def release(self) -> None:
+        """The output has lost power, which no driver can soften."""
+        self.halt()
+        self._held_mm = np.zeros(2)
+
     def jump(self, place_mm: NDArray[np.float64]) -> None:
         self.halt()
         self._note_jump(place_mm - self._held_mm)
@@ -82,11 +90,13 @@ class Galvos:
         self._note_path(path_mm, rate_hz)
         self._held_mm = path_mm[:, -1]
 
-    def loop(self, path_mm: NDArray[np.float64], rate_hz: float, period: int, gated: int) -> None:
-        self.follow(np.concatenate([path_mm, path_mm[:, :1]], axis=1), rate_hz)
-        point_s = self._table.time_scale / rate_hz
+    def loop(self, scan: Scan, first_point: int = 0, gate_from_s: float = 0.0) -> None:
+        path_mm, point_s = scan.path_mm, self._table.time_scale / scan.rate_hz
+        once_round = np.arange(first_point, first_point + path_mm.shape[1] + 1)
+        self.follow(path_mm.take(once_round, axis=1, mode="wrap"), scan.rate_hz)
+        start_s = self._table.now_s() - first_point * point_s
         self._playing_mm = path_mm
-        self.motions.append(Motion(path_mm, self._table.now_s(), point_s, period, gated))
+        self.motions.append(Motion(path_mm, start_s, point_s, scan.period, scan.gated, gate_from_s))
 
     def reshape(self, path_mm: NDArray[np.float64]) -> None:
         """Change the running scan's size or place, without a pause."""

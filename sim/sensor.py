@@ -41,7 +41,7 @@ class Sensor:
         self._motion: Motion | None = None
         self._first_gate = 0
         self._next = 0
-        self._single = False
+        self._single = self._keep_first = False
         self.overflowed = False
         """Whether the frame memory has run over in this series."""
 
@@ -63,8 +63,12 @@ class Sensor:
         """By the wall clock."""
         return 1 / self._table.wall_s(self.period_s)
 
-    def start(self, *, gated: bool = False, single: bool = False) -> None:
-        """Begin a series, or one exposure. On a table with no galvos, nothing gates it."""
+    def start(self, *, gated: bool = False, single: bool = False, keep_first: bool = False) -> None:
+        """Begin a series, or one exposure. On a table with no galvos, nothing gates it.
+
+        With `keep_first`, later frames do not push the first out of memory.
+        """
+        self._keep_first = keep_first or single
         galvos = self._table.scan_y_mm
         self._galvos = galvos if gated and isinstance(galvos, Galvos) else None
         self._armed_s = self._table.now_s()
@@ -102,7 +106,7 @@ class Sensor:
         return None
 
     def _forget_oldest(self) -> None:
-        if self._single:
+        if self._keep_first:
             return
         motion = self._motion
         period_s = motion.period * motion.point_s if motion else self.period_s
@@ -120,8 +124,9 @@ class Sensor:
             length_s = self.exposure_s if self._single else self.period_s
             return self._armed_s + number * length_s, self._armed_s + (number + 1) * length_s
         scans = (m for m in list(self._galvos.motions) if m.end_s > self._armed_s)
-        if self._motion is None and (motion := next(scans, None)):
-            late = motion.points_at(self._armed_s) - (motion.period - motion.gated)
+        if self._motion is None and (motion := next(scans, None)) and motion.gate_from_s < math.inf:
+            from_s = max(self._armed_s, motion.gate_from_s)
+            late = motion.points_at(from_s) - (motion.period - motion.gated)
             self._motion, self._first_gate = motion, max(-(-late // motion.period), 0)
         if (motion := self._motion) is None:
             return math.inf, math.inf

@@ -24,6 +24,8 @@ class Scan:
     rate_hz: float
     period: int
     gated: int
+    lead_in: bool = False
+    """Whether a shutter needs the first flyback. If not, a scanner may begin at the first gate."""
 
 
 @runtime_checkable

@@ -23,7 +23,7 @@ class SimulatedScanner(SimulatedDevice):
     def play(self, scan: Scan, cancel: Event) -> None:
         self._request(cancel)
         self._ramp(*scan.path_mm[:, 0])
-        self._galvos.loop(scan.path_mm, scan.rate_hz, scan.period, scan.gated)
+        self._galvos.loop(scan)
 
     def points_played(self, cancel: Event) -> int:
         self._request(cancel)
