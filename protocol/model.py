@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from stokesd.protocol.strict import Strict, validate
 
@@ -32,7 +33,7 @@ class Trained(Strict):
     """For each band, what the one shot sees of the Stokes vector."""
     unit: str
     simulated: bool
-    scores: dict[str, dict[str, list[float | None]]] = {}
+    scores: dict[str, dict[str, list[float | None]]] = Field(default_factory=dict)
     """On held-out targets: by method, then by score, for S0 to S3."""
 
 
@@ -79,9 +80,9 @@ class Model:
         if np.abs(row - trained.rows[distance.argmin()]).max() > _SAME_ROW:
             raise ValueError(
                 f"the model was trained for other angles: the waveplate at "
-                f"{trained.waveplate_deg:g} degrees and the polarizer at {trained.polarizer_deg:g}. "
-                f"The waveplate at {waveplate_deg:g}, as now set up and calibrated, measures "
-                "something else. Use those angles, or train again"
+                f"{trained.waveplate_deg:g} degrees and the polarizer at "
+                f"{trained.polarizer_deg:g}. As now set up and calibrated, the waveplate at "
+                f"{waveplate_deg:g} measures something else. Use those angles, or train again"
             )
         if unit != trained.unit:
             raise ValueError(

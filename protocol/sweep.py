@@ -9,6 +9,8 @@ from stokesd.protocol.strict import Strict, suggestion
 
 MAX_BANDS = 2048
 MAX_ANGLES = 360
+MAX_POSITIONS = 20_000
+"""Of bands x angles."""
 MAX_FRAMES = 1_000_000
 """Of bands x angles x average x repeats."""
 
@@ -19,7 +21,6 @@ ANGLE_SETS = {
     "optimal6": (-59.6, -34.7, -7.5, 7.5, 34.7, 59.6),
 }
 """Waveplate angles from the polarizer's axis. The optimal sets have the least summed noise."""
-ONE_SHOT = "one-shot"
 
 
 def _numbers(value: Any) -> Any:
@@ -66,8 +67,9 @@ class Sweep(Strict):
     """What to measure. The daemon chooses the order of the steps."""
 
     wavelengths_nm: Wavelengths = tuple(map(float, range(520, 691, 10)))
-    angles_deg: Angles | str = "paper"
-    """The rotator's angles, the name of one of `ANGLE_SETS`, or `one-shot` for the model's."""
+    angles_deg: Angles | str | None = None
+    """The rotator's angles, or the name of one of `ANGLE_SETS`. By default the paper's five or, with
+    a one-shot model, that model's angle."""
     exposure_s: tuple[Exposure, ...] | Literal["auto"] = "auto"
     """One for all bands, one for each, or `auto`."""
     max_exposure_s: Exposure = 0.25
@@ -93,7 +95,7 @@ class Sweep(Strict):
     def _named_or_listed(cls, value: Any) -> Any:
         if not (isinstance(value, str) and value.strip()[:1].isalpha()):
             return _numbers(value)
-        name, known = value.strip().lower(), [*ANGLE_SETS, ONE_SHOT]
+        name, known = value.strip().lower(), ANGLE_SETS
         if name not in known:
             raise ValueError(f"no set of angles is called {name[:40]!r}; {suggestion(name, known)}")
         return name
@@ -105,30 +107,30 @@ class Sweep(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        bands, angles = len(self.wavelengths_nm), len(self.rotator_deg(0.0, 0.0))
+        bands, angles = len(self.wavelengths_nm), len(self.rotator_deg(0.0))
         for key in ("wavelengths_nm", "angles_deg"):
             values = getattr(self, key)
-            if not isinstance(values, str) and len(set(values)) < len(values):
+            if isinstance(values, tuple) and len(set(values)) < len(values):
                 raise ValueError(f"{key} holds a value twice; use average or repeats for that")
         if self.exposure_s != "auto" and len(self.exposure_s) not in (1, bands):
             raise ValueError(f"exposure_s has {len(self.exposure_s)} values for {bands} bands")
+        if bands * angles > MAX_POSITIONS:
+            raise ValueError(f"{bands} bands x {angles} angles is more than {MAX_POSITIONS:,}")
         if (frames := bands * angles * self.average * self.repeats) > MAX_FRAMES:
             raise ValueError(f"the sweep has {frames:,} frames, and the limit is {MAX_FRAMES:,}")
         return self
 
-    def rotator_deg(self, polarizer_deg: float, one_shot_deg: float) -> tuple[float, ...]:
+    def rotator_deg(self, polarizer_deg: float) -> tuple[float, ...]:
         """The angles, with a name resolved."""
-        if not isinstance(self.angles_deg, str):
+        if isinstance(self.angles_deg, tuple):
             return self.angles_deg
-        if self.angles_deg == ONE_SHOT:
-            return (one_shot_deg,)
-        return tuple(round(polarizer_deg + angle, 6) for angle in ANGLE_SETS[self.angles_deg])
+        return tuple(round(polarizer_deg + angle, 6) for angle in ANGLE_SETS[self.angles_deg or "paper"])
 
 
 class StartSweep(Strict):
     """The arguments of `sweep`."""
 
-    plan: dict[str, Any] = {}
+    plan: dict[str, Any] = Field(default_factory=dict)
     """Keys of `Sweep`, laid over the daemon's `[acquisition]` table."""
     dry_run: bool = False
 

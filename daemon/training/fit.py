@@ -83,7 +83,7 @@ def fit(
 
 
 def _untrained(architecture: Architecture, data: Crops, rng: np.random.Generator) -> Network:
-    """Random inner layers and a silent last one. With a direct path, it starts as the affine fit."""
+    """Random inner layers and a silent last one. A direct path starts as the affine fit."""
     offset, scale = float(np.nanmean(data.shots)), float(np.nanstd(data.shots))
     if not scale > 0:
         raise ValueError("the training sweeps show nothing but one uniform value")

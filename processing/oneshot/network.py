@@ -61,7 +61,7 @@ class Network:
         return sum(int(kernel.shape[1]) // 2 * dilation for kernel, dilation in pairs)
 
     def forward(self, xp: Any, padded: Any, layer: Callable[..., Any] = correlate) -> Any:
-        """`(4, ..., y, x)` from `(..., y, x)` images that have `radius` more pixels on each side."""
+        """`(4, ..., y, x)` from `(..., y, x)` images with `radius` more pixels on each side."""
         kernels, biases, direct = self.weights
         per_channel = (-1, *[1] * padded.ndim)
         values = image = ((padded - self.offset) / self.scale)[None]

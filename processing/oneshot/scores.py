@@ -58,7 +58,7 @@ class Scores:
             self._ssim.append(similarity)
 
     def result(self) -> dict[str, list[float | None]]:
-        """`psnr_db`, `ssim` and `r2`, each for S0 to S3; R^2 is None where the truth is constant."""
+        """`psnr_db`, `ssim` and `r2`, each for S0 to S3; R^2 is None if the truth is constant."""
         if not self._ssim:
             raise ValueError("no held-out image has enough usable pixels to be scored")
         count, total, squares, errors = self._sums

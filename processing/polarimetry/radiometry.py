@@ -10,8 +10,6 @@ from stokesd.processing.polarimetry.kernels import Floats
 
 _DEAD = 0.1
 """A pixel that responds with less than this fraction of the median is masked."""
-MAX_DRIFT = 0.25
-"""A larger change between two views of the same thing is not the lamp's drift."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +71,10 @@ def common_means(*images: Floats) -> NDArray[np.float64]:
     return np.array([image.mean(dtype=np.float64, where=where) for image in images])
 
 
-def lamp_change(before: Floats, after: Floats, typical: float = 0.0) -> float | None:
+def lamp_change(before: Floats, after: Floats, least: float) -> float | None:
     """The lamp's brightness in `after` over that in `before`, two views with the same settings.
 
-    None if they cannot tell: the analyzer all but extinguishes a scene whose mean at other angles
-    is `typical`, or the change is too large to be drift.
+    None if the mean of `before` is not above `least`: the analyzer can extinguish a whole scene.
     """
     first, second = common_means(before, after)
-    if first > max(0.1 * typical, 0) and abs(second / first - 1) <= MAX_DRIFT:
-        return float(second / first)
-    return None
+    return float(second / first) if first > max(least, 0) else None

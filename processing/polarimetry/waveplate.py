@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stokesd.processing.polarimetry.rows import analyzer_rows, reduction
+from stokesd.processing.polarimetry.rows import reduction
 
 _MAX_MISFIT = 0.02
 _RETARDANCE_DEG = (30, 150)
@@ -51,11 +51,9 @@ def fit_waveplate(
     return Waveplate((zero - near_deg + 45) % 90 - 45 + near_deg, retardance, misfit)
 
 
-def circularity(
-    signal: ArrayLike, waveplate_deg: ArrayLike, polarizer_deg: float, retardance_deg: float
-) -> float:
+def circularity(signal: ArrayLike, rows: ArrayLike) -> float:
     """S3 / S0 of a circular reference. It has the wrong sign if the plate's axes are swapped."""
-    inverse, _ = reduction(analyzer_rows(waveplate_deg, polarizer_deg, retardance_deg))
+    inverse, _ = reduction(rows)
     s0, _, _, s3 = inverse @ np.asarray(signal, dtype=float)
     if not s0 > 0 or abs(s3) < 0.5 * s0:
         raise ValueError(
