@@ -128,8 +128,20 @@ class Track:
         columns = sorted(path.name for path in (self.path / "log").iterdir() if path.is_dir())
         return {name: self.column(name) for name in columns if name != "meta"}
 
+    @property
+    def spacing_um(self) -> dict[str, float]:
+        """The size of a pixel along each dimension where it is known, and the same throughout."""
+        _, firsts = np.unique(self.log["revision"][self.log["valid"]], return_index=True)
+        valid = np.flatnonzero(self.log["valid"])
+        sizes = [self.entry(int(valid[at])).meta.get("spacing_um") or {} for at in firsts]
+        return {
+            dim: size
+            for dim in self.dims
+            if sizes and (size := sizes[0].get(dim)) and all(s.get(dim) == size for s in sizes)
+        }
+
     def to_xarray(self) -> "xarray.DataArray":
-        """The frames, read when used, with the log as coordinates."""
+        """The frames, read when used, with the log and pixel positions as coordinates."""
         import xarray
 
         group = xarray.open_dataset(self.path, engine="zarr", consolidated=False, cache=False)
@@ -137,6 +149,9 @@ class Track:
         array = array.assign_coords(
             {name: ("frame", values) for name, values in self.log.items() if name not in self.dims}
         )
+        for dim, size in self.spacing_um.items():
+            positions = size * np.arange(array.sizes[dim])
+            array = array.assign_coords({dim: (dim, positions, {"units": "um"})})
         return array.set_xindex("wavelength_nm") if "wavelength_nm" in self.log else array
 
     def _checked(self, index: int) -> int:

@@ -52,6 +52,8 @@ class RecordingWriter:
 
     def __init__(self, path: Path, sync_interval_s: float) -> None:
         self.path = path
+        self.synced_until_ns = 0
+        """What was committed before this `time.monotonic_ns` has reached the disk."""
         self._sync_interval_s = sync_interval_s
         self._files = Files(staging_folder(path))
         self._files.staging.mkdir(parents=True, exist_ok=True)
@@ -204,6 +206,11 @@ class RecordingWriter:
             self._syncing = Thread(target=self._sync_aside, name="recording-sync", daemon=True)
             self._syncing.start()
 
+    def sync(self) -> None:
+        """Wait until the disk holds all that is committed."""
+        self._finish_sync()
+        self._files.sync()
+
     def truncate(self, frames: Mapping[str, int]) -> None:
         """Go back to the lengths that `frames` once gave."""
         for product, track in self._tracks.items():
@@ -216,10 +223,9 @@ class RecordingWriter:
             self.commit()
             for track in self._tracks.values():
                 track.truncate(track.committed)
-            self._finish_sync()
-            self._files.sync()
+            self.sync()
             self.describe(outcome=outcome, reason=reason)
-            self._files.sync()
+            self.sync()
         except OSError as error:
             with suppress(OSError):
                 self.describe(outcome="failed", reason=reason or str(error))
@@ -252,7 +258,9 @@ class RecordingWriter:
 
     def _sync_aside(self) -> None:
         try:
+            began = time.monotonic_ns()
             self._files.sync()
+            self.synced_until_ns = began
         except OSError as error:
             self._sync_error = error
 

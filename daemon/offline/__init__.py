@@ -1,1 +1,1 @@
-"""Processing and export of files."""
+"""Processing and exporting files, without a daemon."""

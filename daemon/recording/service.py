@@ -21,6 +21,7 @@ from stokesd.daemon.recording.taps import Capture, History
 from stokesd.drivers.kinds import Kind
 from stokesd.protocol import CommandError, Notice
 from stokesd.protocol.commands import NoArgs
+from stokesd.protocol.recording import open_recording
 from stokesd.protocol.recording_commands import Fetch, Labelled, Record, RecordHistory, RecordLast
 from stokesd.protocol.recording_writer import RecordingWriter, new_recording_path
 from stokesd.protocol.version import VERSION
@@ -88,6 +89,8 @@ class Recorder:
         which takes over the labels of a recording that was armed before. With `append_to`, frames
         whose `seq` the recording has are skipped.
         """
+        if append_to is not None:
+            products = {*(products or ()), *open_recording(append_to).products} or None
         request = Record(products=None if products is None else tuple(products), frames=frames)
         stepped = attrs is not None or append_to is not None
         with self._host.lock, self._lock:

@@ -1,0 +1,87 @@
+"""`process`."""
+
+import signal
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stokesd.daemon.cli.control import parse_assignments
+from stokesd.daemon.cli.offline_options import LayoutOption, ProductsOption, names, progress_bar
+from stokesd.daemon.compile_progress import compile_progress
+from stokesd.daemon.offline.job import plan_job
+from stokesd.daemon.offline.output import is_done, output_path
+from stokesd.daemon.offline.runner import run_job
+from stokesd.daemon.offline.work import Result
+from stokesd.protocol.recording import open_recording
+
+
+def process(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="INPUT", help="A file, a folder, a recording, or a RIG.toml that replays one."
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A folder, or a name that ends in .zarr.")
+    ] = Path("processed"),
+    config: Annotated[
+        Path | None, typer.Option(metavar="RIG.toml", help="Processing and calibration to use.")
+    ] = None,
+    rig: Annotated[str | None, typer.Option(help="Needed for files, without --config.")] = None,
+    products: ProductsOption = None,
+    calibration: Annotated[Path | None, typer.Option(help="From `stokesd calibrate`.")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Override processing or calibration."),
+    ] = None,
+    layout: LayoutOption = None,
+    threads: Annotated[int | None, typer.Option(min=1, help="By default, all cores.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Spread frames over a dask cluster.")
+    ] = None,
+) -> None:
+    """Process a file or a recording. Run it again to resume after an interruption."""
+    overrides = parse_assignments(assignments or [])
+    job = plan_job(
+        source,
+        config_file=config,
+        rig=rig,
+        products=names(products),
+        layout=parse_assignments(layout or []),
+        overrides=overrides | ({"calibration.file": calibration} if calibration else {}),
+        threads=threads,
+    )
+    with closing(job.frames):
+        path, recording = output_path(job, output), job.frames.recording
+        if recording is not None and recording.outcome != "completed":
+            print(f"note: {source} is {recording.outcome}; its frames are sound", file=sys.stderr)
+        if is_done(job, path):
+            print("this input was already processed with these settings", file=sys.stderr)
+        else:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            with compile_progress(), progress_bar() as bar:
+                task = bar.add_task(", ".join(sorted(job.products)), total=len(job.frames))
+
+                def report(result: Result) -> None:
+                    bar.update(task, completed=result.index + 1)
+                    if result.problem:
+                        print(f"frame {result.index} is marked: {result.problem}", file=sys.stderr)
+
+                try:
+                    run_job(job, path, scheduler=scheduler, on_result=report)
+                except KeyboardInterrupt:
+                    print(f"interrupted; the same command finishes {path}", file=sys.stderr)
+                    raise typer.Exit(130) from None
+    made = open_recording(path)
+    if corrupt := made.attributes["progress"]["corrupt_count"]:
+        print(f"{corrupt} of {len(job.frames)} frames could not be used", file=sys.stderr)
+    if missing := sorted(job.products.difference(made.products)):
+        raise ValueError(
+            f"the {len(job.frames)} frames of {source} completed no {', '.join(missing)}: "
+            "check that they are a whole set, each with its angles or wavelength"
+        )
+    print(path)

@@ -1,0 +1,111 @@
+"""Pictures with axes and a colour bar, on one scale for all frames."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from stokesd.daemon.offline.selection import Selection, new_file
+
+_FRACTIONS = ("entropy", "dopu", "dop", "dolp")
+_ORIENTATIONS = ("aolp", "optic_axis")
+_MASKED = "#4fa58f"
+"""A green that none of the colour maps has."""
+_SAMPLED_FRAMES, _SAMPLED_PIXELS = 12, 20_000
+_PANEL_INCHES = 5.0
+
+Scale = tuple[str, float, float]
+"""A colour map and its limits."""
+
+
+def _shown(selection: Selection, index: int) -> NDArray[Any]:
+    pictures = selection.pictures(selection.frame(index))
+    with np.errstate(divide="ignore"):
+        return 20 * np.log10(abs(pictures)) if pictures.dtype.kind == "c" else pictures
+
+
+def _scales(selection: Selection, limits: tuple[float, float] | None) -> list[Scale]:
+    name, indices = selection.track.name, selection.indices
+    samples = []
+    for index in indices[:: math.ceil(len(indices) / _SAMPLED_FRAMES)]:
+        flat = (pictures := _shown(selection, index)).reshape(len(pictures), -1)
+        samples.append(flat[:, :: flat.shape[1] // _SAMPLED_PIXELS + 1].astype(float))
+    scales = []
+    for channel, values in zip(selection.channel_names(), np.hstack(samples), strict=True):
+        finite = values[np.isfinite(values)]
+        low, high = np.percentile(finite, [1, 99.8]) if finite.size else (0, 1)
+        if name in _FRACTIONS:
+            scale: Scale = "inferno", 0, 1
+        elif name in _ORIENTATIONS:
+            start = -np.pi / 2 if finite.size and finite.min() < 0 else 0
+            scale = "twilight", start, start + np.pi
+        elif name == "retardation":
+            scale = "inferno", 0, high
+        elif name == "ellipticity" or channel.startswith(("S1", "S2", "S3")):
+            scale = "RdBu_r", -max(-low, high), max(-low, high)
+        else:
+            scale = "gray", low, high
+        scales.append((scale[0], *limits) if limits else scale)
+    return scales
+
+
+def export_png(
+    selection: Selection, folder: Path, limits: tuple[float, float] | None = None
+) -> list[Path]:
+    """One picture for each frame. Complex values are shown as their magnitude in dB."""
+    track, names = selection.track, selection.channel_names()
+    sizes = dict(zip(track.dims, track.shape[1:], strict=True))
+    steps = [track.spacing_um.get(dim, 0) / 1000 for dim in selection.plane]
+    height, width = (
+        sizes[dim] * (step or 1) for dim, step in zip(selection.plane, steps, strict=True)
+    )
+    true_aspect = all(steps) or (selection.plane == ("y", "x") and not any(steps))
+    ratio = min(max(height / width, 0.3), 1.5) if true_aspect else 0.7
+    columns = 1 if len(names) == 1 else 2
+    rows = math.ceil(len(names) / columns)
+    size = (columns * (_PANEL_INCHES + 1.6), rows * (_PANEL_INCHES * ratio + 0.9) + 0.3)
+    figure = Figure(figsize=size, dpi=150, layout="compressed")
+    unit = "magnitude, dB" if track.dtype.kind == "c" else track.unit
+    images = []
+    for at, (colours, low, high) in enumerate(_scales(selection, limits)):
+        axes = figure.add_subplot(rows, columns, at + 1)
+        image = axes.imshow(
+            np.zeros((1, 1)),
+            cmap=matplotlib.colormaps[colours].with_extremes(bad=_MASKED),
+            vmin=low,
+            vmax=high,
+            extent=(0, width, height, 0),
+            aspect="equal" if true_aspect else "auto",
+            interpolation_stage="rgba",  # The mean of two angles can be neither.
+        )
+        labels = [
+            f"{d} ({'mm' if s else 'pixels'})" for d, s in zip(selection.plane, steps, strict=True)
+        ]
+        axes.set(ylabel=labels[0], xlabel=labels[1], title=names[at] if len(names) > 1 else "")
+        figure.colorbar(image, label=f"{track.name} ({unit})" if unit else track.name)
+        images.append(image)
+    title = figure.suptitle("", parse_math=False)
+    paths = []
+    for index in selection.indices:
+        for image, picture in zip(images, _shown(selection, index), strict=True):
+            image.set_data(picture)
+        entry = track.entry(index)
+        band = entry.meta.get("wavelength_nm")
+        facts = [
+            selection.recording.attributes.get("sample", ""),
+            f"frame {index}",
+            f"{band:g} nm" if isinstance(band, int | float) else "",
+            selection.caveat,
+            "" if entry.valid and index not in selection.damaged else "INVALID",
+        ]
+        title.set_text(", ".join(filter(None, facts)))
+        paths.append(folder / f"{track.name}-{index:0{len(str(len(track)))}d}.png")
+        with new_file(paths[-1]) as draft:
+            figure.savefig(draft, format="png", pil_kwargs={"compress_level": 3})
+        figure.set_layout_engine("none")
+        selection.advance()
+    return paths
