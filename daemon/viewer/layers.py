@@ -1,0 +1,218 @@
+"""What a panel can show: images drawn from each rig's products."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stokesd.daemon.viewer.levels import Limits
+from stokesd.protocol import Frame
+
+Values = NDArray[Any]
+
+EN_FACE = "en_face"
+STOKES_PRODUCTS = ("stokes", "estimated_stokes")
+
+
+@dataclass(frozen=True)
+class Image:
+    """True values in the order of the screen: rows down, columns across."""
+
+    values: Values
+    frame: Frame
+    dims: tuple[str, str]
+
+    def pixel(self, point: tuple[float, float]) -> tuple[int, int]:
+        """The row and column at a point, given as fractions across and down."""
+        rows, columns = self.values.shape
+        return min(int(point[1] * rows), rows - 1), min(int(point[0] * columns), columns - 1)
+
+    def within(self, region: tuple[float, float, float, float]) -> Values:
+        """At least one pixel. `region` is left, top, right and bottom, as fractions."""
+        rows, columns = self.values.shape
+        return self.values[span(region[1], region[3], rows), span(region[0], region[2], columns)]
+
+
+def span(start: float, stop: float, size: int) -> slice:
+    first = min(round(start * size), size - 1)
+    return slice(first, max(round(stop * size), first + 1))
+
+
+@dataclass(frozen=True)
+class Layer:
+    title: str
+    product: str
+    colours: str = "gray"
+    limits: Limits | None = None
+    """Its natural range; None for automatic contrast."""
+    percentiles: Limits = (0.5, 99.7)
+    unit: str | None = None
+    """By default, the product's."""
+    period: float | None = None
+    pick: Callable[[Values], Values] = np.asarray
+    under: "Layer | None" = None
+    """Gives the brightness of a composite."""
+
+    def image(self, frames: Mapping[str, Frame]) -> Image:
+        frame = frames[self.product]
+        try:
+            with np.errstate(all="ignore"):
+                values = self.pick(frame.data)
+        except IndexError:
+            raise ValueError(f"{self.product} has no such component") from None
+        if values.ndim != 2 or values.dtype.kind == "c" or not values.size:
+            raise ValueError(f"{self.product} of shape {frame.data.shape} is not an image")
+        dims = frame.header.dims[:2] if frame.data.dtype.kind == "c" else frame.header.dims[-2:]
+        if dims[0] == "x":  # A-lines go across the screen.
+            return Image(values.T, frame, (dims[1], dims[0]))
+        return Image(values, frame, (dims[0], dims[1]))
+
+
+def _plane(*index: int) -> Callable[[Values], Values]:
+    return lambda data: data[index]
+
+
+def _channel(index: int) -> Callable[[Values], Values]:
+    return lambda data: data.reshape(-1, *data.shape[-2:])[index]
+
+
+def _normalised(*index: int) -> Callable[[Values], Values]:
+    return lambda stokes: stokes[index] / stokes[(0, *index[1:])]
+
+
+def _element_db(row: int, column: int) -> Callable[[Values], Values]:
+    return lambda jones: 20 * np.log10(np.abs(jones[..., row, column]))
+
+
+def _degrees(radians: Values) -> Values:
+    return radians * np.float32(180 / np.pi)
+
+
+def _degree_of(components: slice) -> Callable[[Values], Values]:
+    return lambda s: np.sqrt(np.square(s[components]).sum(axis=0)) / s[0]
+
+
+def _aolp_deg(s: Values) -> Values:
+    angle = _degrees(np.arctan2(s[2], s[1])) / 2
+    return np.where(angle < 0, angle + 180, angle)
+
+
+def _ellipticity_deg(s: Values) -> Values:
+    return _degrees(np.arctan2(s[3], np.hypot(s[1], s[2]))) / 2
+
+
+def _over(layer: Layer, under: Layer, name: str) -> Layer:
+    colours = layer.colours if layer.period else "dusk"
+    return replace(layer, title=f"{layer.title} over {name}", colours=colours, under=under)
+
+
+_SUBSCRIPTS = "₀₁₂₃"
+_SIGNED: dict[str, Any] = {"colours": "split", "limits": (-1, 1), "unit": ""}
+_ORIENTATION: dict[str, Any] = {"colours": "wheel", "limits": (0, 180), "unit": "°", "period": 180}
+
+
+def _tomography() -> dict[str, Layer]:
+    intensity = Layer("Intensity", "intensity", percentiles=(25, 99.8))
+    return {
+        "intensity": intensity,
+        "attenuation": Layer("Attenuation", "attenuation", "cividis", percentiles=(0.5, 98)),
+        EN_FACE: Layer("En face", EN_FACE),
+    }
+
+
+def _psoct() -> dict[str, Layer]:
+    layers = _tomography() | {
+        "retardation": Layer("Retardation", "retardation", "viridis", percentiles=(0, 99)),
+        "entropy": Layer("Entropy", "entropy", "magma", (0, 1)),
+        "optic_axis": Layer("Optic axis", "optic_axis", pick=_degrees, **_ORIENTATION),
+        "dopu": Layer("DOPU", "dopu", "viridis", (0, 1)),
+    }
+    log_attenuation = Layer("Attenuation", "attenuation", percentiles=(20, 99), pick=np.log10)
+    for key in "entropy", "retardation", "optic_axis":
+        layers[f"{key}+intensity"] = _over(layers[key], layers["intensity"], "intensity")
+    for key in "entropy", "retardation":
+        layers[f"{key}+attenuation"] = _over(layers[key], log_attenuation, "attenuation")
+    for state in 0, 1:
+        for k in 1, 2, 3:
+            title = f"S{_SUBSCRIPTS[k]}/S₀, state {state + 1}"
+            pick = _normalised(k, state)
+            layers[f"s{k}_{state + 1}"] = Layer(title, "stokes", pick=pick, **_SIGNED)
+    for row, name in enumerate("HV"):
+        for state in 0, 1:
+            layers[f"jones_{name}{state + 1}"] = replace(
+                layers["intensity"],
+                title=f"Jones |{name}{state + 1}|²",
+                product="jones",
+                unit="dB",
+                pick=_element_db(row, state),
+            )
+        layers[f"raw_{name}"] = Layer(f"Raw fringes, {name}", "raw", pick=_channel(row))
+    return layers
+
+
+def _oct() -> dict[str, Layer]:
+    layers = _tomography()
+    return layers | {
+        "ballistic": replace(layers["intensity"], title="Ballistic", product="ballistic"),
+        "raw": Layer("Raw spectra", "raw", pick=_channel(0)),
+    }
+
+
+def _polarimetry(product: str, components: int) -> dict[str, Layer]:
+    """All from the Stokes image, which is what a sweep's recording holds."""
+    s0 = Layer("S₀", product, pick=_plane(0))
+    layers = {
+        "s0": s0,
+        "dolp": Layer("DoLP", product, "viridis", (0, 1), unit="", pick=_degree_of(slice(1, 3))),
+        "aolp": Layer("AoLP", product, pick=_aolp_deg, **_ORIENTATION),
+    }
+    layers["aolp+dolp"] = _over(layers["aolp"], layers["dolp"], "DoLP")
+    for k in range(1, components):
+        layers[f"s{k}"] = Layer(f"S{_SUBSCRIPTS[k]}/S₀", product, pick=_normalised(k), **_SIGNED)
+    if components == 4:
+        layers["dop"] = replace(layers["dolp"], title="DoP", pick=_degree_of(slice(1, 4)))
+        layers["ellipticity"] = Layer(
+            "Ellipticity", product, "split", (-45, 45), unit="°", pick=_ellipticity_deg
+        )
+    return layers | {"raw": Layer("Camera", "raw")}
+
+
+def _underwater() -> dict[str, Layer]:
+    layers = _polarimetry("stokes", 3)
+    return layers | {
+        "s0": replace(layers["s0"], title="Before: total intensity"),
+        "descattered": Layer("After: descattered", "descattered"),
+        "backscatter": Layer("Backscatter", "backscatter"),
+    }
+
+
+LAYERS: dict[str, dict[str, Layer]] = {
+    "psoct": _psoct(),
+    "oct": _oct(),
+    "lctf": _polarimetry("stokes", 4),
+    "underwater": _underwater(),
+}
+
+
+def find_layer(rig: str, key: str) -> Layer:
+    """A product that has no layer of its own is shown as it is."""
+    return LAYERS.get(rig, {}).get(key) or Layer(key, key, "viridis")
+
+
+def catalogue() -> dict[str, dict[str, dict[str, Any]]]:
+    """What the page needs for its menus."""
+    return {
+        rig: {
+            key: {
+                "title": layer.title,
+                "product": layer.product,
+                "colours": layer.colours,
+                "limits": layer.limits,
+                "cyclic": layer.period is not None,
+            }
+            for key, layer in layers.items()
+        }
+        for rig, layers in LAYERS.items()
+    }

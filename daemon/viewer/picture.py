@@ -1,0 +1,137 @@
+"""One picture for the page: the panels' pixels, and every number shown beside them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from stokesd.daemon.viewer.layers import Image, Layer, find_layer
+from stokesd.daemon.viewer.levels import Limits, automatic_limits, quantise
+from stokesd.daemon.viewer.measures import statistics
+from stokesd.daemon.viewer.messages import Panel, View, encode
+from stokesd.daemon.viewer.plots import PLOTS, plot_message
+from stokesd.daemon.viewer.scene import Scene
+from stokesd.protocol import Frame
+
+
+def _products(layer: Layer) -> list[str]:
+    return [part.product for part in (layer, layer.under) if part]
+
+
+def needed_products(rig: str, view: View) -> frozenset[str]:
+    names = [name for panel in view.panels for name in _products(find_layer(rig, panel.layer))]
+    return frozenset(names).union(*(PLOTS[name][0] for name in view.plots if name in PLOTS))
+
+
+def _require(scene: Scene, frames: Mapping[str, Frame], products: Iterable[str]) -> None:
+    """Raises the words that a panel shows instead; none if it is only waiting for a frame."""
+    acquisitions = set()
+    for name in products:
+        if name not in frames:
+            raise ValueError(scene.missing.get(name, ""))
+        acquisitions.add((frames[name].header.run, frames[name].seq))
+    if len(acquisitions) > 1:
+        raise ValueError("")
+
+
+@dataclass
+class _Shown:
+    """What the page has of one panel."""
+
+    layer: str
+    image: Image | None = None
+    under: Image | None = None
+    sent_as: tuple[Any, ...] = ()
+    automatic: dict[str, Limits] = field(default_factory=dict)
+    limits: Limits = (0, 1)
+
+
+class Painter:
+    """Remembers what the page has, so that moving the cursor sends no pixels."""
+
+    def __init__(self) -> None:
+        self._shown: dict[int, _Shown] = {}
+        self.frames: Mapping[str, Frame] = {}
+        """Those of the last picture."""
+
+    def picture(self, scene: Scene, view: View) -> bytes:
+        frames = self.frames = scene.at(view.wavelength_nm)
+        self._shown = {at: shown for at, shown in self._shown.items() if at < len(view.panels)}
+        planes: list[bytes] = []
+        panels, plots = [], {}
+        for at, panel in enumerate(view.panels):
+            try:
+                panels.append(self._panel(at, panel, scene, view, planes))
+            except ValueError as error:
+                self._shown.pop(at, None)
+                panels.append({"layer": panel.layer, "note": str(error)})
+        for name in PLOTS.keys() & view.plots:
+            try:
+                _require(scene, frames, PLOTS[name][0])
+                plots[name] = plot_message(PLOTS[name][1](scene, frames, view))
+            except ValueError as error:
+                plots[name] = {"note": str(error)}
+        band = scene.band(view.wavelength_nm)
+        message = {
+            "type": "picture",
+            "recording": view.recording,
+            "panels": panels,
+            "plots": plots,
+            "headers": {frame.name: frame.header for frame in frames.values()},
+            "bands": sorted(band.wavelength_nm for band in scene.bands),
+            "wavelength_nm": band and band.wavelength_nm,
+        }
+        return encode(message, *planes)
+
+    def _panel(
+        self, at: int, panel: Panel, scene: Scene, view: View, planes: list[bytes]
+    ) -> dict[str, Any]:
+        layer, frames = find_layer(scene.rig, panel.layer), self.frames
+        _require(scene, frames, _products(layer))
+        shown = self._shown.get(at)
+        if shown is None or shown.layer != panel.layer:
+            shown = self._shown[at] = _Shown(panel.layer)
+        if shown.image is None or shown.image.frame is not frames[layer.product]:
+            shown.image, shown.sent_as = layer.image(frames), ()
+            shown.under = layer.under and layer.under.image(frames)
+        image = shown.image
+        (rows, columns), frame = image.values.shape, image.frame
+        down, across = max(1, rows // panel.size[1]), max(1, columns // panel.size[0])
+        spacing = frame.meta.get("spacing_um") or {}
+        message: dict[str, Any] = {
+            "layer": panel.layer,
+            "product": frame.name,
+            "space": ",".join(image.dims),
+            "shape": [columns, rows],
+            "spacing_um": [spacing.get(dim) for dim in reversed(image.dims)],
+            "unit": frame.header.unit if layer.unit is None else layer.unit,
+        }
+        if shown.sent_as != (sent_as := (panel.limits, down, across)):
+            shown.sent_as = sent_as
+            values = image.values[::down, ::across]
+            shown.limits = panel.limits or self._automatic(shown, "colour", layer, image)
+            camera = frame.name == "raw" and scene.clip
+            planes.append(quantise(values, shown.limits, scene.clip[1] if camera else None))
+            if layer.under and shown.under:
+                limits = layer.under.limits or self._automatic(
+                    shown, "brightness", layer.under, shown.under
+                )
+                planes.append(quantise(shown.under.values[::down, ::across], limits))
+            message["pixels"] = {
+                "size": values.shape[::-1],
+                "step": [across, down],
+                "planes": 2 if layer.under else 1,
+            }
+        message["limits"] = shown.limits
+        row, column = image.pixel(view.cursor or view.point)
+        message["reading"] = {"pixel": [column, row], "value": float(image.values[row, column])}
+        if at == view.selected:
+            region = view.region if view.region_space == message["space"] else None
+            values = image.within(region) if region else image.values
+            message["statistics"] = {**statistics(values, layer.period), "region": region}
+        return message
+
+    @staticmethod
+    def _automatic(shown: _Shown, part: str, layer: Layer, image: Image) -> Limits:
+        limits = automatic_limits(image.values, layer.percentiles, shown.automatic.get(part))
+        shown.automatic[part] = limits
+        return limits

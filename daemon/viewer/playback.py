@@ -1,0 +1,63 @@
+"""Recorded frames. They come through the daemon, which reads nothing outside its data folder."""
+
+from typing import Any
+
+from stokesd.daemon.viewer.cube import Cube, pass_of
+from stokesd.daemon.viewer.layers import EN_FACE, STOKES_PRODUCTS
+from stokesd.daemon.viewer.messages import Position
+from stokesd.daemon.viewer.scene import Scene
+from stokesd.protocol import Client, CommandError, Frame
+from stokesd.protocol.frames import unpack_frame
+from stokesd.protocol.packing import pack
+
+
+def fetch(client: Client, recording: str, product: str, **which: Any) -> tuple[Frame, int]:
+    """A frame by `index` or `seq`, and how many of its kind there are."""
+    reply = client.command("fetch", {"recording": recording, "product": product, **which})
+    return unpack_frame(product, pack(reply["header"]), reply["payload"]), reply["frames"]
+
+
+class Playback:
+    """Keeps the frames of the latest position, and its cube."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._position: Position | None = None
+        self._frames: dict[str, Frame] = {}
+        self._missing: dict[str, str] = {}
+        self._cube = Cube()
+        self._cube_of: tuple[Any, ...] = ()
+
+    def scene(self, position: Position, products: frozenset[str]) -> Scene:
+        try:
+            if position != self._position:
+                self._go_to(position)
+            seq = self._frames[position.product].seq
+            for name in sorted(products.difference(self._frames, self._missing)):
+                self._add(position.id, name, seq)
+        except (CommandError, TimeoutError, ValueError) as error:
+            self._position = None
+            return Scene(position.rig, missing=dict.fromkeys(products, str(error)))
+        return Scene(position.rig, dict(self._frames), self._cube.bands(), dict(self._missing))
+
+    def _go_to(self, position: Position) -> None:
+        frame, count = fetch(self._client, position.id, position.product, index=position.index)
+        self._position, self._frames = position, {position.product: frame}
+        self._missing = {EN_FACE: "The en-face view is built from a live raster"}
+        if position.rig != "lctf" or position.product not in STOKES_PRODUCTS:
+            self._cube, self._cube_of = Cube(), ()
+            return
+        self._frames["stokes"] = frame
+        if (cube_of := (position.id, pass_of(frame))) != self._cube_of:
+            cube = Cube()
+            for indices in range(position.index, -1, -1), range(position.index, count):
+                cube.fill(
+                    lambda at: fetch(self._client, position.id, frame.name, index=at)[0], indices
+                )
+            self._cube, self._cube_of = cube, cube_of
+
+    def _add(self, recording: str, product: str, seq: int) -> None:
+        try:
+            self._frames[product] = fetch(self._client, recording, product, seq=seq)[0]
+        except CommandError as error:
+            self._missing[product] = error.message

@@ -1,0 +1,177 @@
+"""One browser tab: its frames, its news of the daemon, and its commands.
+
+Each part is a thread, and all of them sleep while the tab is hidden.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from stokesd.daemon.viewer.feed import Feed
+from stokesd.daemon.viewer.messages import Command, Pull, SaveValues, View, encode
+from stokesd.daemon.viewer.picture import Painter, needed_products
+from stokesd.daemon.viewer.playback import Playback
+from stokesd.daemon.viewer.scene import Scene, as_npz
+from stokesd.protocol import Client, CommandError, Event, Status
+from stokesd.protocol.subscriptions import Events
+
+log = logging.getLogger(__name__)
+
+MAX_PICTURES_HZ = 35
+"""A faster display would only take cores from the daemon."""
+MAX_COMMANDS = 16
+_STATUS_EVERY_S = 0.4
+_GONE_AFTER_S = 2.5
+_COMMAND_TIMEOUT_S = 900.0
+"""A calibration step can take minutes."""
+_MAX_EVENTS = 200
+
+
+class Tab:
+    """`send` blocks until the message is on its way. `failed` is called if a thread breaks."""
+
+    def __init__(
+        self, client: Client, send: Callable[[bytes], None], failed: Callable[[], None]
+    ) -> None:
+        self._client, self._send, self._failed = client, send, failed
+        self._feed = Feed(client, self._redraw)
+        self._playback, self._painter = Playback(client), Painter()
+        self._news = threading.Condition()
+        self._view = View()
+        self._rig = ""
+        self._pulled = self._outdated = self._closed = False
+        self._commands = threading.Semaphore(MAX_COMMANDS)
+        self._threads = [self._start(work) for work in (self._feed.run, self._watch, self._paint)]
+
+    def receive(self, message: View | Pull | Command | SaveValues) -> None:
+        """Never blocks."""
+        with self._news:
+            if isinstance(message, View):
+                self._view, self._outdated = message, True
+                self._subscribe()
+            elif isinstance(message, Pull):
+                self._pulled = True
+            elif self._commands.acquire(blocking=False):
+                self._start(lambda: self._answer(message))
+            elif isinstance(message, Command) and message.name == "stop":
+                self._start(lambda: self._reply(message))
+            else:
+                raise ValueError(f"more than {MAX_COMMANDS} commands are waiting")
+            self._news.notify_all()
+
+    def close(self) -> None:
+        with self._news:
+            self._closed = True
+            self._news.notify_all()
+        self._feed.close()
+        self._start(self._release)
+
+    def _release(self) -> None:
+        for thread in self._threads:
+            thread.join()
+        self._client.close()
+
+    def _start(self, work: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except ConnectionError:  # The tab has closed.
+                pass
+            except Exception:
+                log.exception("the viewer failed; the page will reconnect")
+                self._failed()
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def _redraw(self) -> None:
+        with self._news:
+            self._outdated = True
+            self._news.notify_all()
+
+    def _subscribe(self) -> None:
+        view = self._view
+        live = view.visible and not view.hold and view.recording is None
+        region = view.region if view.region and view.region_space == "z,x" else (0, 0, 1, 1)
+        products = needed_products(self._rig, view) if live else frozenset()
+        self._feed.want(products, (region[1], region[3]))
+
+    def _wait_until(self, ready: Callable[[], bool], timeout_s: float | None = None) -> bool:
+        """False once the tab has closed."""
+        with self._news:
+            self._news.wait_for(lambda: self._closed or ready(), timeout_s)
+            return not self._closed
+
+    def _paint(self) -> None:
+        live = Scene()
+        while self._wait_until(lambda: self._view.visible and self._pulled and self._outdated):
+            began = time.monotonic()
+            with self._news:
+                view, self._pulled, self._outdated = self._view, False, False
+            if position := view.recording:
+                scene = self._playback.scene(position, needed_products(position.rig, view))
+            else:
+                scene = live = live if view.hold else self._feed.scene()
+            self._send(self._painter.picture(scene, view))
+            time.sleep(max(0, began + 1 / MAX_PICTURES_HZ - time.monotonic()))
+
+    def _watch(self) -> None:
+        events: Events | None = None
+        instance = None
+        while self._wait_until(lambda: self._view.visible or events is not None):
+            status = self._status() if self._view.visible else None
+            if events and (not self._view.visible or (status and status.instance != instance)):
+                events.close()
+                events = None
+            if not self._view.visible:
+                continue
+            news = _drained(events) if events else []
+            message = {"type": "status", "control": self._client.control, "events": news}
+            self._send(encode({**message, "status": status, "time_ns": time.time_ns()}))
+            if status:
+                with self._news:
+                    self._rig = status.rig
+                    self._subscribe()
+                self._feed.follow(status)
+                with suppress(CommandError, TimeoutError):
+                    events, instance = events or self._client.events(), status.instance
+            self._wait_until(lambda: not self._view.visible, _STATUS_EVERY_S)
+
+    def _status(self) -> Status | None:
+        try:
+            return Status.model_validate(self._client.command("status", timeout_s=_GONE_AFTER_S))
+        except (CommandError, TimeoutError):
+            return None
+
+    def _answer(self, request: Command | SaveValues) -> None:
+        try:
+            self._reply(request)
+        finally:
+            self._commands.release()
+
+    def _reply(self, request: Command | SaveValues) -> None:
+        reply: dict[str, Any] = {"type": "reply", "id": request.id}
+        if isinstance(request, SaveValues):
+            self._send(encode(reply, as_npz(self._painter.frames)))
+            return
+        try:
+            # A request would wait for an absent daemon, and move its devices when it comes back.
+            self._client.command("status", timeout_s=2 * _GONE_AFTER_S)
+            result = self._client.command(request.name, request.args, timeout_s=_COMMAND_TIMEOUT_S)
+        except (CommandError, TimeoutError, OverflowError) as error:
+            self._send(encode({**reply, "error": str(error)}))
+        else:
+            self._send(encode({**reply, "result": result}))
+
+
+def _drained(events: Events) -> list[Event]:
+    news: list[Event] = []
+    with suppress(TimeoutError):
+        while len(news) < _MAX_EVENTS:
+            if (event := events.receive(0)).event != "heartbeat":
+                news.append(event)
+    return news
