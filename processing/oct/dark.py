@@ -112,8 +112,8 @@ def _refuse_scatterer(noise: NDArray[Any]) -> None:
 
 def measure_noise(
     raw: NDArray[Any], optics: Optics, interpolation: Interpolation = "sinc"
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The noise power of plain A-lines, `(channel, n // 2)`: smoothed, and as measured.
+) -> NDArray[np.float64]:
+    """The noise power of plain A-lines, `(channel, n // 2)`, smoothed over depth.
 
     `raw` holds the records that `optics.background` was averaged from. What the fixed pattern
     leaves behind counts as noise, so that narrow peaks are kept.
@@ -124,4 +124,4 @@ def measure_noise(
     floor = _floor(power)
     peaks = power > floor * (1 + 4.5 / np.sqrt(lines))
     smoothed = running_mean(np.where(peaks, floor, power), power.shape[-1] // 40)
-    return np.where(peaks, power, smoothed), power
+    return np.where(peaks, power, smoothed)

@@ -78,14 +78,19 @@ def _fringes(name: str, lines: NDArray[Any], first_peak: bool) -> list[_Fringe]:
     power = (np.abs(spectra) ** 2).mean(axis=(0, 1))
     floor = max(float(np.median(power)), 1e-12 * power.max())
     band = _band(name, power, floor, first_peak)
-    fringes = []
+    fringes, steady = [], 0.0
     for channel in spectra * band:
         # The dominant singular vector is the mean after each A-line's own phase is taken out.
-        mix = np.linalg.eigh(channel @ channel.conj().T)[1][:, -1]
+        strengths, mixes = np.linalg.eigh(channel @ channel.conj().T)
+        mix = mixes[:, -1]
+        steady += strengths[-1]
         analytic = np.fft.ifft(mix.conj() @ channel, n)
         phase, weights = unwrapped(analytic, 2 * n**2 / band.sum() * abs(analytic) ** 2 / floor)
         weights *= band.sum() / n * ends**8  # neighbours share their noise; the ends ring
         fringes.append(_Fringe(analytic / np.maximum(ends, 0.05), phase, weights))
+    noise = floor * (band**2).sum() * lines[..., 0].size
+    if steady < 0.6 * ((np.abs(spectra * band) ** 2).sum() - 2 * noise):
+        raise ValueError(f"{name} changes from one A-line to the next: it shows a sample, or moves")
     return fringes
 
 
@@ -120,6 +125,13 @@ def _curves(a: _Fringe, b: _Fringe, opposite_sides: bool) -> tuple[NDArray[Any],
     line = np.polyfit(wavenumber, b.phase, 1, w=np.sqrt(b.weights) * np.hanning(n))
     excess = smooth(b.phase - np.polyval(line, wavenumber), b.weights, degree=3)
     return resampling, -np.interp(resampling, index, excess)
+
+
+def find_mirror(fringe: ArrayLike, *, first_peak: bool = False) -> int:
+    """The bin about which a mirror shows, or `ValueError`. Arguments as in `calibrate_mirrors`."""
+    found = _fringes("the fringe", _checked("the fringe", fringe), first_peak)
+    best = max(found, key=lambda channel: channel.weights.sum()).analytic
+    return round(np.angle(np.vdot(best[:-1], best[1:])) * len(best) / (2 * np.pi))
 
 
 def calibrate_mirrors(

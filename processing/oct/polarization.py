@@ -210,9 +210,9 @@ def calibrate_polarization(
         steps = _by_wavenumber(field * gains, noise * abs(gains) ** 2, seen, windows.reshape(-1, n))
         q_k[: len(steps)] += steps
         if delay:
-            # The delay is the slope of the second state's phase at the middle of the sweep.
+            # The delay is the overall slope of the second state's phase.
             t = np.arange(n) / n - 0.5
-            slope = np.polyfit(t, q_k[1].imag, 3, w=np.hanning(n) ** 2)[-2]
+            slope = np.polyfit(t, q_k[1].imag, 1, w=np.hanning(n) ** 1.5)[0]
             delay += slope / (2 * np.pi)
             q_k[1] -= 1j * slope * (t + 0.5)
         optics, field, noise = measure()

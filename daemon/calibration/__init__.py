@@ -1,0 +1,1 @@
+"""Calibrating the `oct` and `psoct` rigs, live or from files."""

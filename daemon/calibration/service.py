@@ -1,0 +1,171 @@
+"""The commands `calibration_steps` and `calibrate`."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stokesd.daemon.acquisition import Acquisition
+from stokesd.daemon.calibration.session import Session
+from stokesd.daemon.calibration.steps import StepRequest, steps_for, waveplate_instruction
+from stokesd.daemon.ports import Command, Tap
+from stokesd.protocol import Calibration, CommandError, Notice, RunEnd
+from stokesd.protocol.strict import Strict
+
+if TYPE_CHECKING:
+    from stokesd.daemon.host import Host
+
+Targets = Callable[[StepRequest, Any], Mapping[str, Any]]
+"""From a request and the `[simulation]` table: the keys of it that put the target in the beam."""
+
+_FRAME_TIMEOUT_S = 30.0
+
+
+class _Capture(Tap):
+    """Keeps A-lines whose sweeps began after it was made."""
+
+    def __init__(self, lines: int) -> None:
+        self.frames: list[NDArray[Any]] = []
+        self.failure = ""
+        self.done = threading.Event()
+        self._missing = lines
+        self._since_ns = time.time_ns()
+        self._fresh = False
+
+    def acquired(self, acquisition: Acquisition) -> None:
+        if self._fresh and not self.done.is_set():
+            self.frames.append(acquisition.data)
+            self._missing -= acquisition.data.shape[-2]
+            if self._missing <= 0:
+                self.done.set()
+        self._fresh = acquisition.time_ns >= self._since_ns
+
+    def ended(self, end: RunEnd) -> None:
+        if not self.done.is_set():
+            self.failure = f"the run ended before there were enough A-lines: {end.reason}"
+            self.done.set()
+
+
+class OctCalibration:
+    """Each step that changes the calibration saves a new file, and puts it in force."""
+
+    def __init__(self, host: Host, targets: Targets | None = None) -> None:
+        self._host, self._targets = host, targets
+        self._busy = threading.Lock()
+        self._session: Session | None = None
+        self._basis: tuple[Calibration | None, str | None] = None, None
+        self.commands = {
+            "calibration_steps": Command(Strict, self._steps, read_only=True),
+            "calibrate": Command(StepRequest, self._calibrate),
+        }
+
+    def status(self) -> Mapping[str, Any]:
+        calibration = self._host.setup.calibration
+        return {"calibration": dict(calibration.report) if calibration else {}}
+
+    def close(self) -> None:
+        pass
+
+    @property
+    def _input_states(self) -> Any:
+        return getattr(self._host.config.processing, "input_states", None)
+
+    def _steps(self, _: Strict) -> Mapping[str, Any]:
+        fields = StepRequest.model_fields
+        steps = [
+            {
+                "name": name,
+                "instruction": step.instruction,
+                "optional": step.optional,
+                "options": {option: fields[option].description for option in step.options},
+            }
+            for name, step in steps_for(self._input_states).items()
+        ]
+        return {"steps": steps}
+
+    def _calibrate(self, request: StepRequest) -> Mapping[str, Any]:
+        with ExitStack() as held:
+            if not self._busy.acquire(blocking=False):
+                raise CommandError("refused", "another step of the calibration is being measured")
+            held.callback(self._busy.release)
+            session = self._current_session()
+            session.ensure_ready(request)
+            angle = session.next_angle_deg if request.angle_deg is None else request.angle_deg
+            with self._target(request.model_copy(update={"angle_deg": angle or 0.0})):
+                records = self._capture(session.steps[request.step].lines)
+            before = session.calibration
+            result: dict[str, Any] = {"step": request.step, "path": None}
+            result["report"] = session.take(request, records)
+            if session.calibration is not before:
+                result |= self._use(session.calibration)
+            if request.step == "waveplate" and (angle := session.next_angle_deg) is not None:
+                result |= {"repeat": True, "instruction": waveplate_instruction(angle)}
+            self._host.emit(Notice(subject="calibration", details=result))
+            return result
+
+    def _current_session(self) -> Session:
+        """The one under way, unless somebody has since put another calibration in force."""
+        setup, (calibration, states) = self._host.setup, self._basis
+        if (
+            not self._session
+            or calibration is not setup.calibration
+            or states != self._input_states
+        ):
+            self._basis = setup.calibration, self._input_states
+            self._session = Session(
+                self._host.rig.name, setup.format, self._input_states, setup.calibration
+            )
+        return self._session
+
+    def _use(self, calibration: Calibration) -> dict[str, Any]:
+        folder = self._host.config.recording.folder
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"calibration-{calibration.rig}-{datetime.now():%Y%m%d-%H%M%S-%f}.npz"
+        calibration.save(path)
+        try:
+            self._host.use_calibration(calibration)
+        except (ValueError, CommandError) as error:
+            return {"path": str(path), "not_in_force": str(error)}
+        self._basis = calibration, self._input_states
+        return {"path": str(path)}
+
+    @contextmanager
+    def _target(self, request: StepRequest) -> Iterator[None]:
+        host = self._host
+        simulated = host.config.devices[host.devices.frame_source.name].driver is None
+        if not (self._targets and simulated and request.place_target):
+            yield
+            return
+        changes = self._targets(request, host.config.simulation)
+        before = host.config.simulation.model_dump()
+        host.changes.apply({f"simulation.{key}": value for key, value in changes.items()})
+        try:
+            yield
+        finally:
+            host.changes.apply({f"simulation.{key}": before[key] for key in changes})
+
+    def _capture(self, lines: int) -> NDArray[Any]:
+        """From the run that is going, or from one made for the purpose."""
+        host, capture = self._host, _Capture(lines)
+        with ExitStack() as after:
+            with host.lock:
+                host.attach(capture)
+                after.callback(host.detach, capture)
+                if host.state == "idle":
+                    host.rig.start(host, None)
+                    after.callback(host.stop_run, "the calibration has its frames")
+            seen = 0
+            while not capture.done.wait(_FRAME_TIMEOUT_S):
+                if len(capture.frames) == seen:
+                    raise CommandError("device", f"no frame came within {_FRAME_TIMEOUT_S:g} s")
+                seen = len(capture.frames)
+        if capture.failure:
+            raise CommandError("device", capture.failure)
+        return np.concatenate(capture.frames, axis=-2)

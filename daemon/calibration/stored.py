@@ -1,0 +1,39 @@
+"""How a calibration file holds what was measured."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stokesd.drivers.kinds import FrameFormat
+from stokesd.processing.oct import Optics
+
+
+def acquisition_of(format: FrameFormat, input_states: str | None) -> dict[str, Any]:
+    """The settings that a calibration holds for."""
+    states = {"input_states": input_states} if input_states else {}
+    return {**format.acquisition, "samples": format.shape[-1], **states}
+
+
+def optics_of(arrays: Mapping[str, NDArray[Any]], channels: int) -> Optics:
+    known: dict[str, Any] = {f.name: arrays[f.name] for f in fields(Optics) if f.name in arrays}
+    for name in known.keys() & {"delay", "jitter_limit"}:
+        known[name] = number(arrays, name)
+    if np.ndim(known.get("background")) == 1:
+        known["background"] = np.tile(known["background"], (channels, 1))
+    return Optics(**known)
+
+
+def number(arrays: Mapping[str, NDArray[Any]], name: str) -> float:
+    value = arrays[name]
+    if value.size != 1 or value.dtype.kind not in "uif" or not np.isfinite(value).all():
+        raise ValueError(f"the calibration's {name} must be one finite number")
+    return float(value.item())
+
+
+def resampling_mark(arrays: Mapping[str, NDArray[Any]]) -> int:
+    """Tells whether the resampling curve is still the one that later steps were measured with."""
+    return crc32(np.asarray(arrays.get("resampling", ()), "<f4").tobytes())
