@@ -19,7 +19,15 @@ Report = dict[str, Any]
 
 _ARRAYS = {
     "noise": ("noise",),
-    "scatterer": ("delay", "q_hv", "q_12", "q_depth", "axial_correlation", "residual_jitter"),
+    "scatterer": (
+        "delay",
+        "q_hv",
+        "q_12",
+        "q_depth",
+        "axial_correlation",
+        "residual_jitter",
+        "resampling_mark",
+    ),
     "waveplate": ("axis_plane",),
 }
 """What is dropped with a result, when one that it rests on changes."""

@@ -14,7 +14,7 @@ import rocket_fft
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline, kernel
-from stokesd.processing.oct.lanes import LANES, load, splat, store
+from stokesd.processing.oct.lanes import LANES, borrowed, load, splat, store
 
 _CELL = 2 * LANES
 _LARGEST_RADIX = 61
@@ -173,6 +173,7 @@ def work_size(n: int) -> int:
 @kernel
 def begin(lines: Any, real: bool, window: Any, radices: Any, twiddles: Any, work: Any) -> None:
     """All passes but the last of the FFT of `lines * window`, into `work`."""
+    lines, window, twiddles, work = borrowed((lines, window, twiddles, work))
     n = len(twiddles)
     fused = len(radices) > 0 and radices[0] == 8
     block = n // 8 if fused else n
@@ -208,4 +209,8 @@ def begin(lines: Any, real: bool, window: Any, radices: Any, twiddles: Any, work
 def frequency(work: Any, plan: Any, k: int) -> Any:
     """Output `k` of the FFT that `begin` left in `work`."""
     at = np.uint64(k)
+    if plan.last_radix == 4 and plan.turns[at] == 0:  # a quarter of 2048 depths, as PS-OCT wants
+        cell = plan.cells[at]
+        cells = _get(work, cell), _get(work, cell + 1), _get(work, cell + 2), _get(work, cell + 3)
+        return _dft4(*cells)[0]
     return _dft(work, plan.cells[at], 1, plan.last_radix, plan.twiddles, plan.turns[at])

@@ -11,7 +11,7 @@ from stokesd.processing.oct.interpolation import Interpolation
 from stokesd.processing.oct.jitter import LagFinder, moving_background
 from stokesd.processing.oct.records import Records, read_record
 from stokesd.processing.oct.spectra import curve, resampler, window
-from stokesd.processing.oct.transform import Tables, split, transform
+from stokesd.processing.oct.transform import Tables, aligned, split, transform
 from stokesd.processing.threads import over_rows
 
 InputStates = Literal["depth-encoded", "alternating", "single"]
@@ -103,7 +103,7 @@ class FieldPlan:
         lines, visits = records.data.shape[1], self._tables.visits
         if lines % visits:
             raise ValueError(f"alternating states need an even number of A-lines, not {lines}")
-        out = np.empty((lines // visits, self.depths, *self._tables.gains.shape[:2]), np.complex64)
+        out = aligned((lines // visits, self.depths, *self._tables.gains.shape[:2]), np.complex64)
         lags = np.zeros(lines, np.float32)
 
         def work(start: int, stop: int) -> None:

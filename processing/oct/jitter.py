@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline, kernel
+from stokesd.processing.oct.lanes import borrowed
 from stokesd.processing.oct.records import Records, read_record
 from stokesd.processing.oct.smoothing import running_mean, running_median
 
@@ -49,7 +50,7 @@ def _best_lag(fit: Any, reluctance: float) -> float:
 
 @kernel
 def _lags(records: Any, tables: Any, reluctance: float, span: Any, out: Any) -> None:
-    background, basis, scores, offsets = tables
+    records, (background, basis, scores, offsets) = borrowed((records, tables))
     row = np.empty(basis.shape[2], np.float32)
     fit = np.empty(len(offsets), np.float32)
     for x in range(span[0], span[1]):

@@ -97,3 +97,24 @@ def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, to: Any, 
             builder.store(rows[i], row(3, i), align=4)
 
     return numba.void(source, numba.intp, numba.intp, target, numba.intp, numba.intp), generate
+
+
+@_intrinsic
+def borrowed(_: Any, arrays: Any) -> Any:
+    """An array, or the arrays in a tuple, with no owner: only for a kernel's own arguments.
+
+    Numba otherwise counts references, atomically, wherever a loop passes an array on.
+    """
+
+    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, numba.types.BaseTuple):
+            for i, member in enumerate(kind):
+                part = disown(context, builder, member, builder.extract_value(value, i))
+                value = builder.insert_value(value, part, i)
+        return value
+
+    return arrays(arrays), lambda context, builder, _, args: disown(context, builder, arrays, *args)

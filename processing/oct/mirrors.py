@@ -13,6 +13,7 @@ _NEAREST_BIN = 6
 _PADDING = 16
 _LEAST_CONTRAST = 30
 """Of a mirror's power over the noise floor."""
+_LEAST_LIKENESS = 0.975
 _WIDEST = 1.5
 """A corrected peak's width over that of its spectrum with a flat phase."""
 
@@ -106,6 +107,14 @@ def _peak(spectrum: NDArray[Any]) -> tuple[float, float]:
     return float(np.argmax(profile) / _PADDING), float(width / _PADDING)
 
 
+def _ensure_alike(a: _Fringe, b: _Fringe) -> None:
+    """Any two phases can be fitted. What marks mirrors is that both show the source's spectrum."""
+    n = len(a.phase)
+    first, second = (running_mean(abs(f.analytic), n // 64) * np.hanning(n) for f in (a, b))
+    if first @ second < _LEAST_LIKENESS * np.linalg.norm(first) * np.linalg.norm(second):
+        raise ValueError("the fringes' envelopes differ: each must show one mirror alone")
+
+
 def _curves(a: _Fringe, b: _Fringe, opposite_sides: bool) -> tuple[NDArray[Any], NDArray[Any]]:
     n = len(a.phase)
     index = np.arange(n)
@@ -158,6 +167,7 @@ def calibrate_mirrors(
         strict=True,
     )
     a, b = max(pairs, key=lambda pair: min(fringe.weights.sum() for fringe in pair))
+    _ensure_alike(a, b)
     resampling, dispersion = _curves(a, b, opposite_sides)
 
     n = len(resampling)
@@ -172,7 +182,7 @@ def calibrate_mirrors(
     carrier = np.exp(0.5j * np.pi * np.arange(n))
     ideal = [_peak(abs(fringe) * carrier)[1] for fringe in sharp]
     for name, fringe, width, best in zip("ab", sharp, widths, ideal, strict=True):
-        if width > _WIDEST * best or _roughness(fringe) > 0.1:
+        if width > _WIDEST * best:
             raise ValueError(
                 f"fringe_{name} does not come to one sharp peak: it must show one mirror alone, "
                 "not a sample, and the mirror must keep still"
@@ -181,14 +191,4 @@ def calibrate_mirrors(
     raw_widths = _peak(raw[0])[1], _peak(raw[1])[1]
     return MirrorCalibration(
         resampling, dispersion, depths, widths, (ideal[0], ideal[1]), raw_widths, profiles
-    )
-
-
-def _roughness(fringe: NDArray[Any]) -> float:
-    """The share of the power that lies outside the peak."""
-    power = np.abs(np.fft.fft(fringe * np.hanning(len(fringe)))) ** 2
-    envelope = np.abs(np.fft.fft(running_mean(abs(fringe), len(fringe) // 8))) ** 2
-    reach = 4 + 2 * int(np.argmax(envelope < envelope[0] / 100))
-    return float(
-        1 - np.roll(power, reach - int(np.argmax(power)))[: 2 * reach + 1].sum() / power.sum()
     )

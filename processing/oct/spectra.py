@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stokesd.processing.oct.interpolation import Interpolation, interpolation_table
 from stokesd.processing.oct.records import Records
-from stokesd.processing.oct.transform import Tables, split, transform
+from stokesd.processing.oct.transform import Tables, aligned, split, transform
 from stokesd.processing.threads import over_rows
 
 _Result = TypeVar("_Result", np.complex64, np.float32)
@@ -95,7 +95,7 @@ class SpectralPlan:
             raise ValueError(f"the spectra have {spectra.shape[-1]} samples, not {self.samples}")
         records = Records.of(spectra.reshape(1, -1, self.samples))
         lines = records.data.shape[1]
-        out = np.empty((lines, self.samples // 2), dtype)
+        out = aligned((lines, self.samples // 2), dtype)
         lags = np.zeros(lines, np.float32)
         over_rows(partial(transform, records, self._tables, lags, out), lines, threads)
         return out.reshape(*spectra.shape[:-1], self.samples // 2)

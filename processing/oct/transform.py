@@ -1,14 +1,15 @@
 """The one pass from raw records to depth profiles, 16 A-lines at a time."""
 
+import math
 import threading
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from stokesd.processing.jit import inline, kernel
 from stokesd.processing.oct import fft
-from stokesd.processing.oct.lanes import LANES, load, splat, store, transpose
+from stokesd.processing.oct.lanes import LANES, borrowed, load, splat, store, transpose
 from stokesd.processing.oct.records import Records, read_record
 
 _kept = threading.local()
@@ -116,6 +117,9 @@ def _product(a: Any, b: Any) -> Any:
 def _transform(
     records: Any, tables: Any, plan: Any, lags: Any, span: Any, scratch: Any, out: Any
 ) -> None:
+    records, tables, plan, lags, scratch, out = borrowed(
+        (records, tables, plan, lags, scratch, out)
+    )
     work, lines, staged, spare = scratch
     channels, states, depths = tables.gains.shape
     decibels = out.shape[1] == depths
@@ -165,13 +169,19 @@ class _Scratch(NamedTuple):
     spare: NDArray[np.float32]
 
 
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An empty array that begins on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
 def _scratch(n: int, width: int) -> _Scratch:
-    """This thread's scratch memory, aligned to cache lines and kept between calls."""
+    """This thread's scratch memory, kept between calls."""
     sizes = fft.work_size(n), fft.work_size(n), width * LANES, 2 * LANES
     if getattr(_kept, "sizes", None) != sizes:
-        memory = np.zeros(sum(sizes) + LANES, np.float32)
-        start = -memory.ctypes.data % 64 // 4
-        _kept.scratch = _Scratch(*np.split(memory[start:], np.cumsum(sizes))[:-1])
+        _kept.scratch = _Scratch(*(aligned((size,), np.float32) for size in sizes))
         _kept.sizes = sizes
     scratch: _Scratch = _kept.scratch
     return scratch
