@@ -115,7 +115,8 @@ class NewestSet(Subscription[dict[str, Frame]]):
         self._thread.start()
 
     def _drain(self) -> None:
-        acquisition, frames = ("", -1), {}
+        acquisition = "", -1
+        frames: dict[str, Frame] = {}
         while not self._closing.is_set():
             try:
                 frame = self._frame(0.05)
