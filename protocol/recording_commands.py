@@ -43,3 +43,5 @@ class Fetch(Strict):
     """An id that `recordings` lists; by default the latest recording."""
     seq: NonNegativeInt | None = None
     index: int | None = None
+    process: bool = False
+    """Make a product that was not recorded, from the raw frame and the recorded settings."""

@@ -3,7 +3,9 @@
 import os
 import shutil
 import tempfile
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from stokesd.daemon.recording.settings import MB, RecordingSettings
@@ -26,6 +28,33 @@ def ensure_room(folder: Path, settings: RecordingSettings, size: float) -> None:
             f"the recording needs {size / MB:,.0f} MB, and the disk of {folder} has "
             f"{max(left, 0) / MB:,.0f} MB beyond the {settings.keep_free_mb} MB that are kept free"
         )
+
+
+class Gauge:
+    """`room`, measured on a thread of its own: asking a stalled disk may never return."""
+
+    def __init__(self, folder: Path, settings: RecordingSettings) -> None:
+        self._folder, self._settings = folder, settings
+        self._room: int | None = None
+        self._measuring = threading.Lock()
+        self._measured_at = 0.0
+        self._refresh()
+
+    @property
+    def room(self) -> int | None:
+        if time.monotonic() - self._measured_at > 1:
+            self._refresh()
+        return self._room
+
+    def _refresh(self) -> None:
+        def measure() -> None:
+            with suppress(OSError):
+                self._room = max(room(self._folder, self._settings), 0)
+            self._measured_at = time.monotonic()
+            self._measuring.release()
+
+        if self._measuring.acquire(blocking=False):
+            threading.Thread(target=measure, name="gauge", daemon=True).start()
 
 
 def write_rate(folder: Path) -> float:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from stokesd.daemon.acquisition import Product
+from stokesd.daemon.offline.preview import Preview
 from stokesd.protocol import CommandError
-from stokesd.protocol.frames import Header
+from stokesd.protocol.frames import Header, wire_array
 from stokesd.protocol.recording import is_recording, list_recordings, open_recording
 from stokesd.protocol.recording_commands import Fetch
 
@@ -61,32 +63,40 @@ def listing(folder: Path) -> list[dict[str, Any]]:
     return found
 
 
-def fetch(path: Path, args: Fetch) -> dict[str, Any]:
+def fetch(path: Path, args: Fetch, preview: Preview) -> dict[str, Any]:
     """A frame's `header`, as on the stream but for `index`, and its `payload`."""
     if args.seq is not None and args.index is not None:
         raise ValueError("give seq or index, not both")
     recording = open_recording(path)
-    track = recording[args.product]
+    computed = args.process and args.product not in recording
+    track = recording["raw" if computed else args.product]
     index = -1 if args.index is None else args.index
     if args.seq is not None:
         found = np.flatnonzero(track.column("seq") == args.seq)
         if not found.size:
-            raise ValueError(f"{recording.id} has no {args.product} with seq {args.seq}")
+            raise ValueError(f"{recording.id} has no {track.name} with seq {args.seq}")
         index = int(found[-1])
     if not -len(track) <= index < len(track):
-        raise ValueError(f"{recording.id} has {len(track)} frames of {args.product}")
-    entry = track.entry(index)
-    meta = dict(entry.meta)
+        raise ValueError(f"{recording.id} has {len(track)} frames of {track.name}")
+    index %= len(track)
+    if computed:
+        product, entry = preview.make(path, args.product, index)
+    else:
+        entry = track.entry(index)
+        meta = dict(entry.meta)
+        sources = meta.pop("sources", ())
+        product = Product(track.name, track[index], track.dims, track.unit, meta, sources)
+    data = wire_array(product.data)
     header = Header(
         run=recording.attributes.get("run", recording.id),
         seq=entry.seq,
-        sources=meta.pop("sources", ()),
-        index=index % len(track),
+        sources=product.sources,
+        index=index,
         time_ns=entry.time_ns,
-        dtype=track.dtype.str,
-        shape=track.shape[1:],
-        dims=track.dims,
-        unit=track.unit,
-        meta=meta,
+        dtype=data.dtype.str,
+        shape=data.shape,
+        dims=product.dims,
+        unit=product.unit,
+        meta=dict(product.meta),
     )
-    return {"header": header.model_dump(), "payload": track[index].tobytes(), "frames": len(track)}
+    return {"header": header.model_dump(), "payload": data.tobytes(), "frames": len(track)}

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stokesd.daemon.config import check_products
+from stokesd.daemon.offline.preview import Preview
 from stokesd.daemon.ports import Command
 from stokesd.daemon.recording import folder as data_folder
 from stokesd.daemon.recording.contents import trial_products
-from stokesd.daemon.recording.disk import SpeedCheck, ensure_room
+from stokesd.daemon.recording.disk import Gauge, SpeedCheck, ensure_room
 from stokesd.daemon.recording.session import Session
 from stokesd.daemon.recording.settings import MB
 from stokesd.daemon.recording.taps import Capture, History
@@ -43,6 +44,8 @@ class Recorder:
         check_products(host.rig, self._settings.products)
         self._lock = threading.RLock()
         self._speed = SpeedCheck()
+        self._preview = Preview()
+        self._gauge = Gauge(self.folder, self._settings)
         self._capture: Capture | None = None
         self._request = Record()
         self._resumed = False
@@ -69,6 +72,7 @@ class Recorder:
         return {
             "recording": {
                 **(going or recent or [{"state": "idle"}])[-1],
+                **({} if going else {"space_left_bytes": self._gauge.room}),
                 "folder": str(self.folder),
                 "history_s": history.held_s if history else None,
                 "recent": recent,
@@ -288,10 +292,10 @@ class Recorder:
         # A frame that was published a moment ago may still be on its way to the disk.
         deadline = time.monotonic() + _ANSWER_S
         while True:
-            last_try = not known or known[-1].closed.is_set() or time.monotonic() > deadline
+            last_try = args.process or not known or known[-1].closed.is_set()
             try:
-                return data_folder.fetch(path, args)
+                return data_folder.fetch(path, args, self._preview)
             except ValueError:
-                if last_try:
+                if last_try or time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
