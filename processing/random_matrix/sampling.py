@@ -47,8 +47,8 @@ def measure_sampling(lines: Floats) -> Sampling:
     floor = np.sort(profile)[profile.size // 10]
     weight = np.clip(np.log(power / floor), 0.1, 2.0) ** 2
     cast, agreed = _smooth(weight.sum(axis=1)), _smooth((weight * coherent).sum(axis=1))
-    # Where there is no sample, the vote of the whole B-scan counts.
-    votes = (agreed + 0.15 * agreed.mean()) / (cast + 0.15 * cast.mean())
+    # The whole B-scan has half the say: in a shadow, or beside the sample, little else is known.
+    votes = (agreed + agreed.mean()) / (cast + cast.mean())
     strength = np.interp(np.interp(np.arange(count), at + _LAG / 2, votes), _VOTES, (0.0, 1.0))
 
     disturbance = (power * np.maximum(1 - np.sqrt(coherence), 1e-6)).mean(axis=0)

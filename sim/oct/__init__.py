@@ -1,1 +1,6 @@
-"""A simulated visible-light OCT bench."""
+"""A visible-light OCT bench that looks at a Monte Carlo fundus."""
+
+from stokesd.sim.oct.bench import OctBench
+from stokesd.sim.oct.settings import Fundus, Mirror, Nothing, OctSimulation, Tissue
+
+__all__ = ["Fundus", "Mirror", "Nothing", "OctBench", "OctSimulation", "Tissue"]

@@ -1,0 +1,78 @@
+"""From one frame of spectra to the products of the `oct` rig."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stokesd.daemon.acquisition import Acquisition, Product
+from stokesd.daemon.rigs.oct.settings import OctProcessing
+from stokesd.daemon.rigs.oct.spectrometer import Spectrometer
+from stokesd.drivers.kinds import FrameFormat
+from stokesd.processing.random_matrix import separate_ballistic
+from stokesd.protocol import Calibration
+
+_IMAGE = ("x", "z")
+_SEPARATED = frozenset({"ballistic", "remainder", "rank"})
+_FEWEST_FOR_A_MEAN = 8
+
+
+class OctProcessor:
+    lookback = 0
+
+    def __init__(
+        self,
+        settings: OctProcessing,
+        format: FrameFormat,
+        calibration: Calibration | None,
+        threads: int | None,
+    ) -> None:
+        self._settings, self._threads = settings, threads
+        self._shape = format.shape[-2:]
+        self._spectrometer = Spectrometer(settings, format.shape[-1], calibration)
+        if self._spectrometer.background == "mean" and self._shape[0] < _FEWEST_FOR_A_MEAN:
+            raise ValueError(
+                f"processing.background: the mean of {self._shape[0]} spectra is no background; "
+                'calibrate one, or use "none"'
+            )
+        self.refused: dict[str, str] = {}
+
+    def process(self, acquisition: Acquisition, wanted: frozenset[str]) -> Iterator[Product]:
+        if not wanted:
+            return
+        settings, threads = self._settings, self._threads
+        spectra = acquisition.data.reshape(self._shape)
+        plan = self._spectrometer.plan(spectra)
+        step_mm = acquisition.meta.get("scan_step_mm")
+        spacing = {"x": step_mm and 1000 * step_mm, "z": self._spectrometer.depth_step_um}
+        meta = {
+            "spacing_um": {dim: size for dim, size in spacing.items() if size},
+            "background": self._spectrometer.background,
+        }
+        if "intensity" in wanted:
+            yield Product("intensity", plan.b_scan(spectra, threads=threads), _IMAGE, "dB", meta)
+        if wanted == {"intensity"}:
+            return
+        field = plan.a_lines(spectra, threads=threads)
+        if "field" in wanted:
+            yield Product("field", field, _IMAGE, "", meta)
+        if wanted & _SEPARATED:
+            rank = None if settings.rank == "auto" else settings.rank
+            parts = separate_ballistic(field, window=settings.window, rank=rank, threads=threads)
+            ranks = parts.rank[np.isfinite(parts.rank)]
+            meta = {**meta, "mean_rank": float(ranks.sum() / max(ranks.size, 1))}
+            if "ballistic" in wanted:
+                yield Product("ballistic", _decibels(parts.ballistic), _IMAGE, "dB", meta)
+            if "remainder" in wanted:
+                yield Product("remainder", _decibels(parts.remainder), _IMAGE, "dB", meta)
+            if "rank" in wanted:
+                yield Product("rank", parts.rank, ("x",), "", meta)
+
+
+def _decibels(field: NDArray[np.complex64]) -> NDArray[np.float32]:
+    """On the scale of `intensity`, and like it NaN where there is no power at all."""
+    level = np.abs(field)
+    level[level == 0] = np.nan
+    np.log10(level, out=level)
+    level *= 20
+    return level
