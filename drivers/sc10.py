@@ -30,7 +30,7 @@ class Sc10(VisaDriver):
 
     def __init__(self, name: str, settings: Sc10Settings) -> None:
         super().__init__(Link(name, settings, _PROBE, baud=settings.baud))
-        self._timeout_s = settings.timeout_s
+        self._settings = settings
         self._in_charge = False
         self._may_pass = False
 
@@ -84,8 +84,9 @@ class Sc10(VisaDriver):
     def _switch(self, passing: bool, cancel: Event) -> None:
         if self._flag("ens?", cancel) != passing:
             self._say("ens", "", cancel)
-        if not became_true(lambda: self.passes_beam(cancel) == passing, self._timeout_s, cancel):
-            problem = f"did not {'open' if passing else 'close'} within {self._timeout_s:g} s"
+        allowed_s = self._settings.timeout_s
+        if not became_true(lambda: self.passes_beam(cancel) == passing, allowed_s, cancel):
+            problem = f"did not {'open' if passing else 'close'} within {allowed_s:g} s"
             raise DeviceFault(self.name, problem, "Check the key switch and the shutter's cable")
 
     def _flag(self, query: str, cancel: Event) -> bool:
