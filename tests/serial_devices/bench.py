@@ -29,7 +29,7 @@ class ExposureMeter:
     frame_rate_hz = 10.0
 
     def frame(self, view):
-        return np.full(self.format.shape, round(view.exposure_s * 1e6), np.uint16)
+        return np.full(self.format.shape, min(round(view.exposure_s * 1e6), 16383), np.uint16)
 
 
 class Wired:

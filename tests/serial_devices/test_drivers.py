@@ -63,7 +63,7 @@ def test_a_unit_that_is_absent_or_doubled_leaves_the_bus_working(wire):
     wired = wire("elliptec").open()
     with pytest.raises(Unsupported, match="twin: has the bus address 0, as does it"):
         wired.another("twin")[0].open(NEVER)
-    with wired.impatient(), pytest.raises(DeviceTimeout, match="^absent:"):
+    with wired.impatient(), pytest.raises(DeviceTimeout, match=r"^absent:"):
         wired.another("absent", address="7")[0].open(NEVER)
     with wired.impatient(0.5):
         wired.act(1)

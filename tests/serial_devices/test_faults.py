@@ -45,7 +45,7 @@ def test_a_missing_reply_is_a_time_out_and_is_never_taken_for_the_next(wire, sim
     wired = wire(simulator, terminal=POSIX).open()
     wired.act(0)
     wired.inject(fault, duration_s=0.3 if fault == "late_reply" else 0)
-    with wired.impatient(0.03), pytest.raises(DeviceTimeout, match="^it: did not answer"):
+    with wired.impatient(0.03), pytest.raises(DeviceTimeout, match=r"^it: did not answer"):
         read_back(wired)
     until(lambda: wired.table.faults.struck)
     for step in (1, 2, 3):

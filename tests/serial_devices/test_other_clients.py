@@ -128,7 +128,7 @@ def test_instrumentkit_reads_the_esp(wire):
     wired.act(2)
     wired.driver.close()
     client = instruments.newport.NewportESP301.open_serial(path(wired), 19200, timeout=20)
-    with closing(client._file):
+    with client._file._conn:
         assert float(client.axis[0].position.rescale("deg")) == 3
 
 
@@ -137,7 +137,7 @@ def test_instrumentkit_sets_up_the_sc10(wire):
     wired = wire("sc10", terminal=True)
     client = instruments.thorlabs.SC10.open_serial(path(wired), 9600, timeout=20)
     client.prompt = "> "  # As later versions of it have.
-    with closing(client._file):
+    with client._file._conn:
         client.mode = client.Mode.manual
         assert client.name.startswith("THORLABS SC10")
         assert (client.mode, client.closed, client.interlock) == (client.Mode.manual, True, False)
@@ -147,7 +147,7 @@ def test_seabreeze_reads_the_ocean_spectrometer(wire):
     protocol = pytest.importorskip("seabreeze.pyseabreeze.protocol")
     wired = wire("ocean", terminal=True)
 
-    class Transport:
+    class Transport(pytest.importorskip("seabreeze.pyseabreeze.types").PySeaBreezeTransport):
         """Its protocol layer on a serial line, for which it has no transport of its own."""
 
         def write(self, data):
@@ -157,6 +157,7 @@ def test_seabreeze_reads_the_ocean_spectrometer(wire):
             return port.read(size or 64)
 
     with serial.Serial(path(wired), timeout=20) as port:
+        Transport.__abstractmethods__ = frozenset()  # Those that find USB devices.
         transport = Transport()
         client = protocol.OBPProtocol(transport)
         assert client.query(0x00000100) == b"SIM00001"
