@@ -283,6 +283,10 @@ class ScpiDigitizer:
         return int(seen.points)
 
     def _complete(self, data: NDArray[np.uint16]) -> bool:
-        hole = self._family.hole
-        beyond_signal = data.min() == 0 if hole == 0 else data.max() >= hole
-        return not (beyond_signal and (data == hole).any())
+        """Whether no sample is missing. Codes that stand for clipping become the rails."""
+        low, high = self._family.clip
+        if low <= data.min() and data.max() <= high:
+            return True
+        complete = not (data == self._family.hole).any()
+        np.clip(data, low, high, out=data)
+        return complete

@@ -1,6 +1,7 @@
 """Vendors' packages, which are optional and imported only when a device opens."""
 
 import importlib
+import warnings
 from typing import Any
 
 from stokesd.drivers.kinds import Unsupported
@@ -9,7 +10,9 @@ from stokesd.drivers.kinds import Unsupported
 def vendor_module(device: str, module: str, extra: str) -> Any:
     """Import `module`, or say how to get it."""
     try:
-        return importlib.import_module(module)
+        # SWIG modules warn as they load, and crash the process if warnings are errors.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            return importlib.import_module(module)
     except ImportError as error:
         raise Unsupported(
             device,

@@ -4,7 +4,7 @@ from threading import Event
 
 import numpy as np
 
-from stokesd.drivers.kinds import DeviceFault, Kind, Scan
+from stokesd.drivers.kinds import DeviceFault, Kind, Scan, Unsupported
 from stokesd.sim.devices.base import SimulatedDevice
 from stokesd.sim.faults import Fault
 from stokesd.sim.galvos import Galvos
@@ -22,6 +22,8 @@ class SimulatedScanner(SimulatedDevice):
 
     def play(self, scan: Scan, cancel: Event) -> None:
         self._request(cancel)
+        if not np.isfinite(scan.path_mm).all():
+            raise Unsupported(self.name, "cannot follow a path that is not finite")
         self._ramp(*scan.path_mm[:, 0])
         self._galvos.loop(scan)
 
