@@ -68,8 +68,8 @@ class Sweep(Strict):
 
     wavelengths_nm: Wavelengths = tuple(map(float, range(520, 691, 10)))
     angles_deg: Angles | str | None = None
-    """The rotator's angles, or the name of one of `ANGLE_SETS`. By default the paper's five or, with
-    a one-shot model, that model's angle."""
+    """The rotator's angles, or the name of one of `ANGLE_SETS`. By default the paper's five or,
+    with a one-shot model, that model's angle."""
     exposure_s: tuple[Exposure, ...] | Literal["auto"] = "auto"
     """One for all bands, one for each, or `auto`."""
     max_exposure_s: Exposure = 0.25
@@ -88,7 +88,7 @@ class Sweep(Strict):
     retries: int = Field(2, ge=0, le=10)
     """Further attempts at a step after a device fails."""
     products: tuple[str, ...] = ()
-    """Recorded besides `raw` and `stokes` (or `estimated_stokes`), such as `dolp`."""
+    """Recorded besides `raw`, `stokes` and `residual` (or `estimated_stokes`), such as `dolp`."""
 
     @field_validator("angles_deg", mode="before")
     @classmethod
@@ -124,7 +124,9 @@ class Sweep(Strict):
         """The angles, with a name resolved."""
         if isinstance(self.angles_deg, tuple):
             return self.angles_deg
-        return tuple(round(polarizer_deg + angle, 6) for angle in ANGLE_SETS[self.angles_deg or "paper"])
+        return tuple(
+            round(polarizer_deg + angle, 6) for angle in ANGLE_SETS[self.angles_deg or "paper"]
+        )
 
 
 class StartSweep(Strict):
@@ -148,6 +150,8 @@ class SweepEstimate(BaseModel):
 
     frames: int
     duration_s: float
+    longest_s: float
+    """The duration if every automatic exposure comes out at its limit."""
     size_bytes: int
     order: str
     wavelengths_nm: list[float]
@@ -158,7 +162,7 @@ class SweepEstimate(BaseModel):
 
 
 class SweepProgress(BaseModel):
-    """The section `sweep` of `status`, and the details of notices with the subject `sweep`."""
+    """The section `sweep` of `status`, and the details of `sweep_progress` notices."""
 
     state: Literal["running", "pausing", "paused", "waiting", "completed", "aborted", "failed"]
     """`waiting` is between repeats."""
@@ -171,4 +175,6 @@ class SweepProgress(BaseModel):
     retries: int
     wavelength_nm: float | None
     waveplate_deg: float | None
-    recording: str | None
+    recording: str | None = None
+    problems: list[str] = []
+    """Of the first bands that came out masked or wanting."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stokesd.processing.oneshot.network import Floats
 from stokesd.processing.polarimetry import analyzer_rows
 from stokesd.protocol.model import Trained
-from stokesd.protocol.recording import Track, open_recording
+from stokesd.protocol.recording import Track, is_recording, list_recordings, open_recording
 
 CROP_PX = 80
 _MAX_CROPS = 3000
@@ -48,6 +48,15 @@ def crops(examples: Iterable[Example], count: int, rng: np.random.Generator) -> 
         raise ValueError("most pixels of the training sweeps are saturated or dark")
     stack = np.stack(kept, axis=1)
     return Crops(stack[0], stack[1:])
+
+
+def sweeps_in(places: Iterable[Path]) -> list[Path]:
+    """Each recording once, so that none can be both trained on and held out."""
+    found: set[Path] = set()
+    for place in places:
+        inside = [] if is_recording(place) else list_recordings(place)
+        found.update(path.resolve() for path in inside or [place])
+    return sorted(found)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class LctfSimulation(Settings):
     wedge_px: float = Field(0.5, ge=0, le=6)
     """The radius of the circle round which the turning plate moves the image."""
 
-    brightness_counts_per_s: float = Field(2.4e5, gt=0)
+    brightness_counts_per_s: float = Field(4e5, gt=0)
     """What a white target would give in the best band with no polarizer."""
     lamp_drift: float = Field(0.03, ge=-0.5, le=0.5)
     """The lamp's relative change over `lamp_drift_s`. It turns back every tenth such span."""

@@ -63,7 +63,9 @@ class Bands:
         self._last: tuple[Floats, float] | None = None
         self._jump, self._cut_s = 1.0, 0.0
 
-    def add(self, data: NDArray[Any], seq: int, time_ns: int, meta: Mapping[str, Any]) -> Band | None:
+    def add(
+        self, data: NDArray[Any], seq: int, time_ns: int, meta: Mapping[str, Any]
+    ) -> Band | None:
         """The band that this frame completes, if any. Frames of no sweep are ignored."""
         if meta.get("role") == "dark":
             self._add_dark(data, meta)
@@ -124,7 +126,9 @@ class Bands:
         angles = [float(np.mean([frame.waveplate_deg for frame in each])) for each in visits]
         sources = tuple(frame.seq for frame in band.frames)
         dark = self.dark is not None
-        return Band(meta["wavelength_nm"], angles, images, shortest_s, sources, dark, drift, problem)
+        return Band(
+            meta["wavelength_nm"], angles, images, shortest_s, sources, dark, drift, problem
+        )
 
     def _lamp(
         self, images: Floats, times_s: NDArray[np.float64], revisited: bool, least: float

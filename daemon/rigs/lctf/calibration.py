@@ -88,7 +88,9 @@ class Calibrator:
         wavelengths = self._wavelengths(args)
         reflectance = np.atleast_1d(args.reflectance)
         if len(reflectance) not in (1, len(wavelengths)):
-            raise ValueError(f"reflectance has {len(reflectance)} values for {len(wavelengths)} bands")
+            raise ValueError(
+                f"reflectance has {len(reflectance)} values for {len(wavelengths)} bands"
+            )
         declared = Instrument(self._instrument.settings, self._instrument.format, None)
         bands, flats, levels, worst = [], [], [], 0.0
         for band in self._sweep(wavelengths, "optimal4", args.average or 4):
@@ -97,11 +99,15 @@ class Calibrator:
             means = common_means(*vectors)
             worst = max(worst, float(np.linalg.norm(means[1:]) / means[0]))
             if worst > _MAX_WHITE_DOP or np.isnan(flat).mean() > 0.5:
-                raise ValueError(f"at {band.wavelength_nm:g} nm the light is not uniform and unpolarized")
+                raise ValueError(
+                    f"at {band.wavelength_nm:g} nm the light is not uniform and unpolarized"
+                )
             bands.append(band.wavelength_nm)
             flats.append(flat)
             levels.append(level)
-        response = np.array(levels) / np.broadcast_to(reflectance, len(bands))[np.argsort(wavelengths)]
+        response = (
+            np.array(levels) / np.broadcast_to(reflectance, len(bands))[np.argsort(wavelengths)]
+        )
         arrays = {"white_nm": np.array(bands), "response": response, "flat": np.stack(flats)}
         masked = float(np.isnan(arrays["flat"]).mean())
         return arrays, {"bands": len(bands), "largest_dop": worst, "masked_fraction": masked}
@@ -171,7 +177,9 @@ class Calibrator:
         schedule = arrange(plan, int(np.prod(self._instrument.format.shape)), self._stage.move_s)
         return Engine(schedule, self._stage, self._instrument.saturation, self._report)
 
-    def _sweep(self, wavelengths_nm: tuple[float, ...], angles: Any, average: int) -> Iterator[Band]:
+    def _sweep(
+        self, wavelengths_nm: tuple[float, ...], angles: Any, average: int
+    ) -> Iterator[Band]:
         """The bands in order of wavelength."""
         frames = self._engine(wavelengths_nm, angles, average).frames(self._cancel)
         bands = Bands(self._instrument)

@@ -55,6 +55,11 @@ class Engine:
         wanted = self._stage.blocks_beam and self._plan.dark_interval_s
         return sorted({*self.exposures.range_s}) * _DARKS_EACH if wanted else []
 
+    @property
+    def repeat_s(self) -> float:
+        """The planned time of one repeat's steps."""
+        return self._reached_s[-1]
+
     def remaining_s(self) -> float:
         """The plan's times for what is left, scaled by how well they have held so far."""
         repeat, within = divmod(self.done, self.schedule.per_repeat)
@@ -62,7 +67,7 @@ class Engine:
         if later < 0:
             return 0.0
         pace = self._taken_s / self._planned_s if self._planned_s else 1.0
-        whole, spent = self._reached_s[-1] * pace, self._time_to(within) * pace
+        whole, spent = self.repeat_s * pace, self._time_to(within) * pace
         darks = sum(self.dark_exposures_s)
         left = later * max(whole + darks, self._plan.interval_s) + whole - spent
         return left + darks * (within == 0) + max(self._wake_at - time.monotonic(), 0)
@@ -77,7 +82,6 @@ class Engine:
             repeats=self._plan.repeats,
             remaining_s=self.remaining_s(),
             retries=self._retries,
-            recording=None,
             **self._position,
         )
 

@@ -16,6 +16,7 @@ from stokesd.protocol.model import Model
 
 MEASURED = ("stokes", "dop", "dolp", "aolp", "ellipticity", "residual")
 ESTIMATED = "estimated_stokes"
+_MOSTLY = 0.5
 
 
 class SweepProcessor:
@@ -57,9 +58,11 @@ class SweepProcessor:
         )
         if band is None or not wanted:
             return
-        meta = self._describe(band)
+        made = self._reduce(band, wanted)
+        masked = float(np.isnan(made["stokes" if self.model is None else ESTIMATED][0]).mean())
+        meta = self._describe(band, masked)
         units = {"aolp": "rad", "ellipticity": "rad"}
-        for name, data in self._reduce(band, wanted).items():
+        for name, data in made.items():
             if data.ndim == 3:
                 dims, unit = ("component", "y", "x"), self.instrument.unit
                 yield Product(name, data, dims, unit, meta, band.sources)
@@ -69,7 +72,8 @@ class SweepProcessor:
     def _reduce(self, band: Band, wanted: frozenset[str]) -> dict[str, Floats]:
         instrument, images, wavelength_nm = self.instrument, band.images, band.wavelength_nm
         if band.problem:
-            shapes = {name: (4,) * name.endswith("stokes") + images.shape[1:] for name in wanted}
+            names = wanted | {"stokes" if self.model is None else ESTIMATED}
+            shapes = {name: (4,) * name.endswith("stokes") + images.shape[1:] for name in names}
             return {name: np.full(shape, np.nan, np.float32) for name, shape in shapes.items()}
         self.ensure_possible(wavelength_nm, band.angles_deg)
         instrument.flatten(images, wavelength_nm)
@@ -82,7 +86,7 @@ class SweepProcessor:
         shot = images.mean(axis=0)
         return {ESTIMATED: np.where(2 * shot > floor, self._network.estimate(shot), np.nan)}
 
-    def _describe(self, band: Band) -> dict[str, Any]:
+    def _describe(self, band: Band, masked: float) -> dict[str, Any]:
         instrument = self.instrument
         zero, retardance = instrument.plate(band.wavelength_nm)
         applied = {
@@ -90,6 +94,9 @@ class SweepProcessor:
             **{step: instrument.has(step) for step in ("white", "waveplate", "shift")},
             "drift": band.lamp_drift is not None,
         }
+        problem = band.problem and f"{band.problem}, so the band is masked"
+        if not problem and masked > _MOSTLY:
+            problem = f"{masked:.0%} of the pixels are saturated or dark"
         meta = {
             "role": "band",
             "angles_deg": band.angles_deg,
@@ -98,6 +105,7 @@ class SweepProcessor:
             "retardance_deg": retardance,
             "lamp_drift": band.lamp_drift,
             "corrections": [name for name, done in applied.items() if done],
-            "problem": band.problem,
+            "masked_fraction": masked,
+            "problem": problem,
         }
         return meta | ({"model": self.model.trained.architecture} if self.model else {})

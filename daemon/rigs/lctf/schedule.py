@@ -16,7 +16,7 @@ MoveTime = Callable[["Step", "Step"], float]
 
 
 class Step(NamedTuple):
-    """One frame. A band's frames are its `parts`: `average` of them for each `visit` to an angle."""
+    """One frame. A band has `parts` of them: `average` for each `visit` to an angle."""
 
     number: int
     repeat: int

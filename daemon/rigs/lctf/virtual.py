@@ -68,5 +68,7 @@ def calibrate_bench(simulation: LctfSimulation, processing: LctfProcessing) -> C
         bench = LctfBench(simulation.model_copy(update={"target": target}))
         instrument = Instrument(processing, bench.format, calibration)
         calibrator = Calibrator(instrument, VirtualStage(bench, number << 32), Sweep(), Event())
-        calibration = calibrator.measure(validate(Calibrate, {"step": step, **_OPTIONS.get(step, {})}))
+        calibration = calibrator.measure(
+            validate(Calibrate, {"step": step, **_OPTIONS.get(step, {})})
+        )
     return calibration

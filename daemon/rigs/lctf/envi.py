@@ -1,0 +1,65 @@
+"""Cubes as ENVI files: a text header beside band-sequential float32."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from stokesd.protocol.recording import Track, open_recording
+
+
+def export_envi(recording_path: Path, out_dir: Path, product: str = "stokes") -> list[Path]:
+    """One cube for each repeat and Stokes component, in order of wavelength. Returns the headers.
+
+    Masked pixels stay NaN. No existing file is replaced.
+    """
+    recording = open_recording(recording_path)
+    track = recording[product]
+    if product == "raw" or not len(track) or not {"wavelength_nm", "repeat"} <= track.log.keys():
+        raise ValueError(f"{product} of {recording.id} is not a spectral cube, which ENVI needs")
+    repeats = defaultdict(list)
+    for index in np.argsort(track.log["wavelength_nm"], kind="stable").tolist():
+        if track.log["valid"][index]:
+            repeats[int(track.log["repeat"][index])].append(index)
+    components = [f"_S{i}" for i in range(track.shape[1])] if len(track.dims) == 3 else [""]
+    cubes = {
+        out_dir / f"{recording.id}_{product}{name}{f'_{repeat:04d}' * (len(repeats) > 1)}.hdr": (
+            frames,
+            component,
+        )
+        for repeat, frames in sorted(repeats.items())
+        for component, name in enumerate(components)
+    }
+    for header in cubes:
+        for path in filter(Path.exists, (header, header.with_suffix(".img"))):
+            raise FileExistsError(f"{path} exists already, and is never replaced")
+    out_dir.mkdir(parents=True, exist_ok=True)
+    simulated = ", simulated" * bool(recording.attributes.get("simulated"))
+    for header, (frames, component) in cubes.items():
+        with header.with_suffix(".img").open("xb") as file:
+            for index in frames:
+                planes = track[index].reshape(-1, *track.shape[-2:])
+                file.write(planes[component].astype("<f4").tobytes())
+        # The header comes last, so that a cube that has one is whole.
+        about = f"{product}{components[component]}, {track.unit or 'dimensionless'}{simulated}"
+        header.write_text(_header(track, frames, about), "ascii", "replace")
+    return list(cubes)
+
+
+def _header(track: Track, frames: Sequence[int], description: str) -> str:
+    wavelengths = ", ".join(f"{nm:g}" for nm in track.log["wavelength_nm"][frames])
+    fields = {
+        "description": f"{{{description}}}",
+        "samples": track.shape[-1],
+        "lines": track.shape[-2],
+        "bands": len(frames),
+        "header offset": 0,
+        "file type": "ENVI Standard",
+        "data type": 4,
+        "interleave": "bsq",
+        "byte order": 0,
+        "wavelength units": "Nanometers",
+        "wavelength": f"{{{wavelengths}}}",
+    }
+    return "ENVI\n" + "".join(f"{key} = {value}\n" for key, value in fields.items())
