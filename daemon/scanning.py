@@ -4,11 +4,14 @@ import math
 import time
 from dataclasses import replace
 from threading import Event
+from typing import cast
 
 import numpy as np
 
 from stokesd.daemon.beam import Beam
+from stokesd.daemon.devices import Devices
 from stokesd.daemon.scan_pattern import ScanPattern, ScanPlan
+from stokesd.daemon.stream import Stream
 from stokesd.drivers.kinds import (
     DeviceFault,
     DeviceTimeout,
@@ -16,6 +19,7 @@ from stokesd.drivers.kinds import (
     FrameSource,
     GatedSource,
     Identity,
+    Kind,
     RawFrame,
     Scanner,
     Shutter,
@@ -25,6 +29,18 @@ from stokesd.drivers.kinds import (
 
 _FIRST_LEAD_S, _LONGEST_LEAD_S = 0.1, 5.0
 _GATE_MARGIN_S = 0.02
+
+
+def scanned_stream(devices: Devices, pattern: ScanPattern) -> Stream:
+    """The source of one run of an OCT rig. A replayed file moves nothing."""
+    detector = devices.frame_source
+    if devices.slots[detector.name].config.kind == Kind.REPLAY:
+        return Stream(detector)
+    scanner = cast(Scanner | None, devices.find(Kind.SCANNER))
+    shutter = cast(Shutter | None, devices.find(Kind.SHUTTER))
+    stream = Stream(scanned(detector, scanner, shutter, pattern))
+    stream.devices = tuple(device.name for device in (detector, scanner, shutter) if device)
+    return stream
 
 
 def scanned(

@@ -15,7 +15,7 @@ _INVALID_ID = 2**64 - 1
 
 class BaslerSettings(GenICamSettings):
     transport: Literal["usb", "gige", "emulator"] = "usb"
-    """Only this transport layer is searched. The emulator needs PYLON_CAMEMU=1 in the environment."""
+    """Only this layer is searched. The emulator needs PYLON_CAMEMU=1 in the environment."""
 
     @field_validator("transport", mode="before")
     @classmethod

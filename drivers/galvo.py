@@ -26,7 +26,7 @@ class GalvoSettings(Settings):
 
 def scan_volts(name: str, settings: GalvoSettings, scan: Scan) -> NDArray[np.float64]:
     """The command for each point, or `Unsupported` if that is beyond the limits."""
-    volts = scan.path_mm * np.array(settings.volts_per_mm)[:, None]
+    volts: NDArray[np.float64] = scan.path_mm * np.array(settings.volts_per_mm)[:, None]
     peak = float(np.abs(volts).max())
     if not peak <= settings.max_volts:
         raise Unsupported(

@@ -120,7 +120,8 @@ class Galvos:
         columns = np.rint((x - middle) / abs(step) + (motion.gated - 1) / 2).astype(int)
         if np.array_equal(columns, np.arange(motion.gated)):
             return frame
-        return frame.take(columns, axis=-2, mode="clip")
+        seen: NDArray[Any] = frame.take(columns, axis=-2, mode="clip")
+        return seen
 
     def _playing_at(self, time_s: float) -> NDArray[np.float64]:
         return self._playing_mm[:, self.motions[-1].points_at(time_s) % self._playing_mm.shape[1]]

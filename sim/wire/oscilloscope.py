@@ -50,7 +50,7 @@ class _Oscilloscope(ScpiDevice):
         self._sensor = Sensor(self.name, self.table)
         self._running = False
         self._events = {"armed": 0, "done": 0}
-        self._memory: NDArray[np.uint16] | None = None
+        self._memory: NDArray[Any] | None = None
         self._holed = False
         self._all_segments = 0
 
@@ -146,7 +146,7 @@ class _Oscilloscope(ScpiDevice):
             # A sweep that it failed to take shows as a hole.
             self._holed = exposure.number > 0
             top = (self.table.bench.format.clip or (0, 0xFFFF))[1]
-            codes = exposure.data.astype(np.uint16, copy=False)
+            codes: NDArray[Any] = exposure.data.astype(np.uint16, copy=False)
             shift = 16 - int(top).bit_length()
             self._memory = (codes << shift if shift else codes).reshape(-1, *codes.shape[-2:])
         return self._running
@@ -172,7 +172,7 @@ class _Oscilloscope(ScpiDevice):
         channel = self._channel()
         if self._capturing() or self._memory is None or channel > len(self._memory):
             raise Refusal(-221, "Settings conflict")
-        codes = self._memory[channel - 1]
+        codes: NDArray[Any] = self._memory[channel - 1]
         whole = self._all_segments and self._segmented()
         rows = np.arange(self._captured_segments()) if whole else np.array([self._index()])
         columns = np.arange(self.points()) + round(self._delay_s() * self.rate_hz())
@@ -183,7 +183,7 @@ class _Oscilloscope(ScpiDevice):
         if (range_v, offset_v) != (_BENCH_RANGE_V, 0):
             volts = (codes - float(_MID_SCALE)) / 65536 * _BENCH_RANGE_V - offset_v
             codes = np.clip(volts / range_v * 65536 + _MID_SCALE, 0, 0xFFFF).astype("u2") & 0xFFF0
-        codes = np.clip(codes, *map(np.uint16, self.rails))
+        codes = codes.clip(np.uint16(self.rails[0]), np.uint16(self.rails[1]))
         if self._holed:
             codes[:, -8:] = self.hole
         return codes
