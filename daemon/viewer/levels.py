@@ -32,7 +32,7 @@ def quantise(values: NDArray[Any], limits: Limits, full_scale: float | None = No
 
 
 def automatic_limits(values: NDArray[Any], percentiles: Limits, before: Limits | None) -> Limits:
-    """Round numbers near two percentiles; those of `before` if they still fit, so as not to flicker."""
+    """Round numbers near two percentiles; or `before` if it still fits, so as not to flicker."""
     step = int(math.sqrt(values.size / _SAMPLES)) | 1  # Odd, to meet every pixel of a mosaic.
     sample = values[::step, ::step]
     sample = sample[np.isfinite(sample)]

@@ -48,6 +48,8 @@ class View(Strict):
     type: Literal["view"] = "view"
     visible: bool = False
     hold: bool = False
+    layout: int = 0
+    """Changes when the page replaces its panels, which then need their pixels again."""
     panels: tuple[Panel, ...] = Field((), max_length=9)
     plots: tuple[Name, ...] = Field((), max_length=4)
     selected: NonNegativeInt = 0
@@ -88,7 +90,7 @@ class Command(Strict):
         "sweep_pause",
         "sweep_resume",
     ]
-    args: dict[str, Any] = {}
+    args: dict[str, Any] | None = None
 
 
 class SaveValues(Strict):

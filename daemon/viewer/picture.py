@@ -50,12 +50,14 @@ class Painter:
 
     def __init__(self) -> None:
         self._shown: dict[int, _Shown] = {}
+        self._layout = 0
         self.frames: Mapping[str, Frame] = {}
         """Those of the last picture."""
 
     def picture(self, scene: Scene, view: View) -> bytes:
         frames = self.frames = scene.at(view.wavelength_nm)
-        self._shown = {at: shown for at, shown in self._shown.items() if at < len(view.panels)}
+        if view.layout != self._layout:
+            self._shown, self._layout = {}, view.layout
         planes: list[bytes] = []
         panels, plots = [], {}
         for at, panel in enumerate(view.panels):
@@ -73,6 +75,7 @@ class Painter:
         band = scene.band(view.wavelength_nm)
         message = {
             "type": "picture",
+            "layout": view.layout,
             "recording": view.recording,
             "panels": panels,
             "plots": plots,

@@ -120,31 +120,36 @@ class Tab:
             time.sleep(max(0, began + 1 / MAX_PICTURES_HZ - time.monotonic()))
 
     def _watch(self) -> None:
-        events: Events | None = None
-        instance = None
-        while self._wait_until(lambda: self._view.visible or events is not None):
-            status = self._status() if self._view.visible else None
-            if events and (not self._view.visible or (status and status.instance != instance)):
-                events.close()
-                events = None
-            if not self._view.visible:
-                continue
-            news = _drained(events) if events else []
-            message = {"type": "status", "control": self._client.control, "events": news}
-            self._send(encode({**message, "status": status, "time_ns": time.time_ns()}))
-            if status:
-                with self._news:
-                    self._rig = status.rig
-                    self._subscribe()
+        while self._wait_until(lambda: self._view.visible):
+            try:
+                self._watch_one_daemon()
+            except (CommandError, TimeoutError):
+                time.sleep(_STATUS_EVERY_S)
+
+    def _watch_one_daemon(self) -> None:
+        """Until it is replaced or goes silent, or the tab is hidden."""
+        if (status := self._report([])) is None:
+            return
+        instance = status.instance
+        with self._client.events() as events:
+            while status and status.instance == instance:
                 self._feed.follow(status)
-                with suppress(CommandError, TimeoutError):
-                    events, instance = events or self._client.events(), status.instance
-            self._wait_until(lambda: not self._view.visible, _STATUS_EVERY_S)
+                awake = self._wait_until(lambda: not self._view.visible, _STATUS_EVERY_S)
+                status = self._report(_drained(events)) if awake and self._view.visible else None
+
+    def _report(self, events: list[Event]) -> Status | None:
+        status = self._status()
+        message = {"type": "status", "status": status, "control": self._client.control}
+        self._send(encode({**message, "events": events}))
+        with self._news:
+            self._rig = status.rig if status else self._rig
+            self._subscribe()
+        return status
 
     def _status(self) -> Status | None:
         try:
             return Status.model_validate(self._client.command("status", timeout_s=_GONE_AFTER_S))
-        except (CommandError, TimeoutError):
+        except TimeoutError:
             return None
 
     def _answer(self, request: Command | SaveValues) -> None:

@@ -1,0 +1,42 @@
+// What the frames say of themselves, and the log of the daemon's events.
+
+import { el, refill, terms, toast } from "./dom.js";
+import { described, plain } from "./format.js";
+import { on, state } from "./state.js";
+
+const MAX_ENTRIES = 200;
+const meta = el("dl", { id: "meta" });
+const log = el("div.stack", { id: "log" });
+export const framePage = { node: meta };
+export const logPage = { node: log };
+
+on("status", () => {
+  const { picture, selected } = state;
+  const header = picture?.headers[picture.panels[selected]?.product];
+  const others = Object.values(picture?.headers ?? {}).filter((other) => other.seq === header?.seq);
+  const { simulated, spacing_um, revision, ...rest } = Object.assign({}, ...others.map((other) => other.meta), header?.meta);
+  const facts = header ? { frame: header.seq, ...rest, spacing_um, revision } : {};
+  refill(meta, described(facts), terms);
+});
+
+function entry(time, text, tone = "") {
+  log.prepend(el("div.entry", {}, el("time", {}, time.toTimeString().slice(0, 8)), el("span", { className: tone }, text)));
+  log.children[MAX_ENTRIES]?.remove();
+}
+
+on("event", (event) => {
+  const time = new Date(event.time_ns / 1e6);
+  if (event.event === "run_start") entry(time, "Run started");
+  if (event.event === "run_end") {
+    entry(time, `Run ${event.outcome}${event.reason && `: ${event.reason}`}`, event.outcome === "failed" ? "bad" : "");
+  }
+  if (event.event === "notice" && !event.subject.endsWith("progress")) {
+    entry(time, `${event.subject}: ${plain(event.details)}`);
+  }
+  if (event.event === "fault") {
+    entry(time, `${event.source}: ${event.message}`, "bad");
+    toast(event);
+  }
+});
+
+on("daemon", ({ version, rig }) => entry(new Date(), `Connected to stokesd ${version}, ${rig} rig`));

@@ -1,0 +1,42 @@
+// Where an image lies in its panel. Places in an image are fractions across and down.
+
+import { clamp } from "./format.js";
+import { state } from "./state.js";
+
+const MAX_PIXEL_SIZE = 64;
+const zoomOf = (space) => state.zoom[space] ?? { factor: 1, x: 0.5, y: 0.5 };
+
+/** Width over height; null if the image has none, as a spectrum does, and should fill its panel. */
+export function aspect({ shape: [columns, rows], spacing_um: [across, down], space }) {
+  if (!state.trueAspect) return null;
+  if (across && down) return (columns * across) / (rows * down);
+  return space === "y,x" ? columns / rows : null;
+}
+
+/** The whole image's rectangle, which is larger than `area` when zoomed in. */
+export function placement(info, area) {
+  const ratio = aspect(info) ?? area.width / area.height;
+  const { factor, x, y } = zoomOf(info.space);
+  const width = factor * Math.min(area.width, area.height * ratio);
+  const height = width / ratio;
+  const start = (room, size, middle) =>
+    Math.round(size <= room ? (room - size) / 2 : clamp(room / 2 - middle * size, room - size, 0));
+  return { left: start(area.width, width, x), top: start(area.height, height, y), width, height };
+}
+
+/** The part of `box` that is inside `area`. */
+export function visiblePart(box, area) {
+  const [left, top] = [Math.max(box.left, 0), Math.max(box.top, 0)];
+  const width = Math.min(box.left + box.width, area.width) - left;
+  return { left, top, width, height: Math.min(box.top + box.height, area.height) - top };
+}
+
+/** Zooms by `ratio`, and brings the place `at` under the pointer. */
+export function moveView(info, area, at, pointer, ratio = 1) {
+  const box = placement(info, area);
+  const before = zoomOf(info.space).factor;
+  const most = Math.max(4, (before * MAX_PIXEL_SIZE * info.shape[0]) / box.width);
+  const factor = clamp(before * ratio, 1, most);
+  const middle = (room, size, axis) => at[axis] + ((room / 2 - pointer[axis]) * before) / (size * factor);
+  state.zoom[info.space] = { factor, x: middle(area.width, box.width, 0), y: middle(area.height, box.height, 1) };
+}

@@ -1,0 +1,113 @@
+// What is drawn on and beside an image: hatching, scale bars, the colour bar, points and regions.
+
+import { theme } from "./dom.js";
+import { roundDown, ticks } from "./format.js";
+import { catalogue } from "./state.js";
+
+export const COLOUR_BAR_WIDTH = 56;
+
+const tile = Object.assign(document.createElement("canvas"), { width: 7, height: 7 });
+{
+  const pen = tile.getContext("2d", { alpha: false });
+  pen.fillStyle = "#10141a";
+  pen.fillRect(0, 0, 7, 7);
+  pen.fillStyle = "#232b36";
+  for (let at = 0; at < 7; at++) pen.fillRect(at, 6 - at, 1, 1);
+}
+
+export function hatch(pen, { left, top, width, height }) {
+  pen.fillStyle = pen.hatching ??= pen.createPattern(tile, "repeat");
+  pen.fillRect(left, top, width, height);
+}
+
+export function write(pen, text, x, y, colour, align = "left") {
+  Object.assign(pen, { fillStyle: colour, textAlign: align, textBaseline: "middle" });
+  pen.fillText(text, x, y);
+}
+
+function label(pen, text, x, y, colour) {
+  pen.fillStyle = "#000a";
+  pen.fillRect(x - 3, y - 8, pen.measureText(text).width + 6, 15);
+  write(pen, text, x, y, colour);
+}
+
+/** One bar where both axes have the same scale, and otherwise one for each. */
+export function scaleBars(pen, info, box, seen) {
+  const bars = [box.width, box.height].map((size, axis) => {
+    const micrometres = info.spacing_um[axis];
+    const perPixel = (info.shape[axis] * (micrometres ?? 1)) / size;
+    const length = roundDown(perPixel * Math.min(110, (axis ? seen.height : seen.width) / 4));
+    const [amount, unit] = !micrometres ? [length, "px"] : length < 1000 ? [length, "µm"] : [length / 1000, "mm"];
+    return { perPixel, micrometres, size: length / perPixel, text: `${+amount.toPrecision(3)} ${unit}` };
+  });
+  const [across, down] = bars;
+  const alike = !across.micrometres === !down.micrometres && Math.abs(across.perPixel / down.perPixel - 1) < 0.01;
+  const [x, y] = [seen.left + 10, Math.round(seen.top + seen.height - 11)];
+  const strokes = [[x, y, across.size, 2], ...(alike ? [] : [[x, y + 2 - down.size, 2, down.size]])];
+  pen.fillStyle = "#000a";
+  for (const [left, top, width, height] of strokes) pen.fillRect(left - 1, top - 1, width + 2, height + 2);
+  pen.fillStyle = "#fff";
+  for (const stroke of strokes) pen.fillRect(...stroke);
+  label(pen, across.text, x + across.size + 7, y + 1, "#fff");
+  if (!alike) label(pen, down.text, x + 1, y - down.size - 9, "#fff");
+}
+
+export function colourBar(pen, left, height, { limits: [low, high], unit }, colours, masked) {
+  pen.fillStyle = theme.card;
+  pen.fillRect(left, 0, COLOUR_BAR_WIDTH, height);
+  const [x, top, bottom] = [left + 8, 22, height - (masked ? 28 : 10)];
+  const gradient = pen.createLinearGradient(0, bottom, 0, top);
+  const table = catalogue.colours[colours];
+  for (let at = 0; at < table.length; at += 11) {
+    gradient.addColorStop(at / (table.length - 1), `rgb(${table[at]})`);
+  }
+  pen.fillStyle = gradient;
+  pen.fillRect(x, top, 9, bottom - top);
+  const step = unit === "°" && high - low >= 90 && high - low <= 360 ? 45 : undefined;
+  for (const [value, text] of ticks(low, high, (bottom - top) / 30, step)) {
+    const y = Math.round(bottom - ((value - low) / (high - low)) * (bottom - top));
+    write(pen, text, x + 14, y, theme.soft);
+    pen.fillRect(x + 9, y, 3, 1);
+  }
+  write(pen, unit === "°" ? "deg" : unit, x, 8, theme.soft);
+  if (!masked) return;
+  hatch(pen, { left: x, top: height - 17, width: 9, height: 9 });
+  write(pen, "mask", x + 14, height - 12, theme.faint);
+}
+
+/** Strokes the current path so that it shows on any colour. */
+function outline(pen, colour) {
+  Object.assign(pen, { strokeStyle: "#0009", lineWidth: 3 }).stroke();
+  Object.assign(pen, { strokeStyle: colour, lineWidth: 1 }).stroke();
+}
+
+const onScreen = (box, x, y) => [Math.floor(box.left + x * box.width) + 0.5, Math.floor(box.top + y * box.height) + 0.5];
+
+export function crosshair(pen, box, at, colour) {
+  const [x, y] = onScreen(box, ...at);
+  pen.beginPath();
+  for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+    pen.moveTo(x + 3 * dx, y + 3 * dy);
+    pen.lineTo(x + 9 * dx, y + 9 * dy);
+  }
+  outline(pen, colour);
+}
+
+/** A dashed line through `at`: down the image for axis 1, across it for axis 0. */
+export function guide(pen, box, seen, at, axis, colour) {
+  const [x, y] = onScreen(box, ...at);
+  pen.beginPath();
+  pen.moveTo(axis ? x : seen.left, axis ? seen.top : y);
+  pen.lineTo(axis ? x : seen.left + seen.width, axis ? seen.top + seen.height : y);
+  pen.setLineDash([3, 5]);
+  Object.assign(pen, { strokeStyle: `${colour}99`, lineWidth: 1 }).stroke();
+  pen.setLineDash([]);
+}
+
+export function rectangle(pen, box, [left, top, right, bottom], colour, text) {
+  const [[x0, y0], [x1, y1]] = [onScreen(box, left, top), onScreen(box, right, bottom)];
+  pen.beginPath();
+  pen.rect(x0, y0, x1 - x0, y1 - y0);
+  outline(pen, colour);
+  if (text) label(pen, text, x0 + 5, y0 + 10, colour);
+}

@@ -1,0 +1,172 @@
+// One image, with its menu, its reading and its colour bar.
+
+import { contrastForm } from "./contrast.js";
+import { el, fitCanvas, select, setText, theme } from "./dom.js";
+import { duration, number, withUnit } from "./format.js";
+import { placement, visiblePart } from "./geometry.js";
+import { addGestures } from "./gestures.js";
+import { COLOUR_BAR_WIDTH, colourBar, crosshair, guide, hatch, rectangle, scaleBars } from "./marks.js";
+import { Raster } from "./raster.js";
+import { catalogue, change, layerOf, panelFor, state } from "./state.js";
+import { targetFree } from "./target_free.js";
+
+const OLD_AFTER_S = 3;
+/** From this many screen pixels to one of the image, pixels are drawn as squares. */
+const CRISP_FROM = 3;
+
+/** The rig's layers, and any further products that the daemon has. */
+export function layerTitles() {
+  const titles = Object.fromEntries(Object.entries(catalogue.layers[state.rig]).map(([key, l]) => [key, l.title]));
+  const covered = Object.values(catalogue.layers[state.rig]).map((layer) => layer.product);
+  for (const name of Object.keys(state.status?.rig === state.rig ? state.status.products : {})) {
+    if (!covered.includes(name) && !/jones|stokes/.test(name)) titles[name] ??= name;
+  }
+  return titles;
+}
+
+export class Panel {
+  raster = new Raster();
+  canvas = el("canvas");
+  reading = el("output.reading");
+  place = el("span.place");
+  tag = el("span.tag");
+  note = el("div.note");
+
+  constructor(index) {
+    this.index = index;
+    this.settings = state.panels[index];
+    const { layer } = this.settings;
+    this.menu = select({ ...layerTitles(), [layer]: layerOf(layer).title }, { ariaLabel: "Layer" });
+    this.menu.value = layer;
+    this.menu.onchange = () => this.show(this.menu.value);
+    this.mode = el("button.quiet", { title: "Contrast and colours", onclick: () => this.toggleContrast() });
+    const head = el("div.head", {}, this.menu, this.tag, this.reading, this.place, this.mode);
+    this.node = el("section.panel", {}, head, this.canvas, this.note);
+    fitCanvas(this.canvas, (width, height) => {
+      this.area = { width: Math.max(1, Math.floor(width) - COLOUR_BAR_WIDTH), height };
+      this.drawnAs = this.barDrawnAs = null;
+      this.draw();
+      change();
+    });
+    addGestures(this);
+  }
+
+  get ready() {
+    return Boolean(this.area && this.info?.shape && this.info.layer === this.settings.layer && this.raster.bytes);
+  }
+
+  get header() {
+    return this.ready ? state.picture.headers[this.info.product] : null;
+  }
+
+  show(layer) {
+    Object.assign(this.settings, panelFor(layer));
+    if (this.contrast) this.toggleContrast();
+    this.menu.blur();
+    change({ selected: this.index });
+  }
+
+  toggleContrast() {
+    this.contrast?.remove();
+    this.contrast = this.contrast ? null : this.node.appendChild(contrastForm(this));
+  }
+
+  /** What the server needs to know; see `Panel` in messages.py. */
+  request() {
+    const box = this.ready ? placement(this.info, this.area) : null;
+    const size = box ? [box.width, box.height].map((side) => Math.ceil(side * devicePixelRatio)) : undefined;
+    return { layer: this.settings.layer, limits: this.settings.limits, size };
+  }
+
+  load(info, bytes) {
+    this.info = info;
+    if (!bytes) return;
+    this.raster.load(info.pixels, bytes);
+    this.drawnAs = null;
+  }
+
+  draw() {
+    this.caption();
+    if (!this.area) return;
+    const { info, area, raster, settings, ready } = this;
+    const pen = this.canvas.getContext("2d");
+    const box = ready && placement(info, area);
+    const { cursor, point, region, draft, showPlots } = state;
+    const drawnAs = JSON.stringify([box, settings.colours, cursor, point, region, draft, showPlots]);
+    if (drawnAs === this.drawnAs) return;
+    this.drawnAs = drawnAs;
+    Object.assign(pen, { fillStyle: theme.well, font: `11px ${theme.sans}` });
+    pen.fillRect(0, 0, area.width + (ready ? 0 : COLOUR_BAR_WIDTH + 1), area.height);
+    if (!ready) return void (this.barDrawnAs = null);
+
+    const seen = visiblePart(box, area);
+    pen.save();
+    pen.beginPath();
+    pen.rect(seen.left, seen.top, Math.round(seen.width), Math.round(seen.height));
+    pen.clip();
+    if (raster.masked) hatch(pen, seen);
+    raster.colour(settings.colours);
+    const [across, down] = raster.step.map((step, axis) => step / info.shape[axis]);
+    pen.imageSmoothingEnabled = Math.min(box.width * across, box.height * down) < CRISP_FROM;
+    const { width, height } = raster.canvas;
+    pen.drawImage(raster.canvas, box.left, box.top, box.width * across * width, box.height * down * height);
+    this.annotate(pen, box, seen);
+    pen.restore();
+
+    const barDrawnAs = JSON.stringify([info.limits, info.unit, settings.colours, raster.masked]);
+    if (barDrawnAs !== this.barDrawnAs) colourBar(pen, area.width, area.height, info, settings.colours, raster.masked);
+    this.barDrawnAs = barDrawnAs;
+  }
+
+  annotate(pen, box, seen) {
+    const { space } = this.info;
+    const { cursor, point, region, draft } = state;
+    const meta = this.header.meta;
+    if (space === "line,x") guide(pen, box, seen, [0, (meta.scan_line + 0.5) / meta.scan_lines], 0, theme.good);
+    else if (state.showPlots && state.rig !== "lctf") guide(pen, box, seen, point, +(space !== "y,x"), theme.accent);
+    if (this.hasPoint) crosshair(pen, box, point, theme.accent);
+    if (targetFree() && draft?.tool !== "target-free") rectangle(pen, box, targetFree(), theme.good, "target-free");
+    if (region && state.regionSpace === space && draft?.tool !== "region") rectangle(pen, box, region, theme.warn);
+    if (draft?.space === space) rectangle(pen, box, draft.corners, draft.tool === "region" ? theme.warn : theme.good);
+    if (cursor?.space === space) crosshair(pen, box, cursor.at, "#fff");
+    scaleBars(pen, this.info, box, seen);
+  }
+
+  get hasPoint() {
+    return (state.pointSpace || (state.rig.endsWith("oct") ? "z,x" : "y,x")) === this.info.space;
+  }
+
+  caption() {
+    const { info, ready, settings } = this;
+    const reading = ready && (state.cursor ? state.cursor.space === info.space : this.hasPoint) && info.reading;
+    const value = reading && (reading.value == null ? "masked" : withUnit(number(reading.value), info.unit));
+    const axes = reading ? info.space.split(",").reverse() : [];
+    setText(this.reading, value || "");
+    setText(this.place, axes.map((axis, at) => `${axis} ${reading.pixel[at]}`).join("  "));
+    setText(this.tag, this.caveats().join(" · "));
+    setText(this.note, ready ? "" : (info?.layer === settings.layer && info.note) || waitingNote(settings.layer));
+    setText(this.mode, settings.limits ? "fixed" : "auto");
+    this.node.classList.toggle("selected", state.selected === this.index && state.panels.length > 1);
+    this.contrast?.refresh();
+  }
+
+  caveats() {
+    const { header } = this;
+    if (!header) return [];
+    const live = !state.position && state.status;
+    const age = (Date.now() - header.time_ns / 1e6) / 1000;
+    return [
+      this.info.product === "estimated_stokes" && "estimated",
+      live && state.rig === "lctf" && age > OLD_AFTER_S && `${duration(age)} old`,
+      live && header.meta.revision < state.status.revision && "earlier settings",
+    ].filter(Boolean);
+  }
+}
+
+function waitingNote(layer) {
+  if (!state.status || state.position) return "";
+  if (state.hold) return "Not in the held picture";
+  const sweeping = state.rig === "lctf" && layer !== "raw";
+  if (state.status.state === "running") return sweeping ? "Waiting for a complete band" : "Waiting for a frame";
+  return sweeping ? "Run a sweep to see this" : "Start to see this";
+}

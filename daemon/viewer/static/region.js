@@ -1,0 +1,66 @@
+// The selected panel's statistics over time.
+
+import { Chart } from "./chart.js";
+import { download, el } from "./dom.js";
+import { number, withUnit } from "./format.js";
+import { change, layerOf, state } from "./state.js";
+
+const MAX_ROWS = 20000;
+const MAX_DRAWN = 400;
+const COLUMNS = ["time_s", "seq", "revision", "wavelength_nm", "mean", "deviation", "pixels", "masked"];
+
+export class RegionChart {
+  rows = [];
+
+  constructor() {
+    this.clear = el("button.quiet", { onclick: () => change({ region: null }), title: "Use the whole image" }, "clear");
+    const save = el("button.quiet", { onclick: () => this.save(), title: "Save these statistics" }, "CSV");
+    this.chart = new Chart("region", "Region", this.clear, save);
+  }
+
+  add(picture) {
+    const info = picture.panels.find((panel) => panel.statistics);
+    if (!info) return void (this.latest = null);
+    const { time_ns, seq, meta } = picture.headers[info.product];
+    const source = picture.recording?.id ?? state.instance;
+    const subject = JSON.stringify([info.layer, info.product, info.statistics.region, source, state.wavelength]);
+    if (subject !== this.subject) Object.assign(this, { subject, rows: [] });
+    const row = { time_s: time_ns / 1e9, seq, revision: meta.revision, wavelength_nm: picture.wavelength_nm };
+    Object.assign(this, { info, latest: Object.assign(row, info.statistics) });
+    const before = this.rows.findLastIndex((other) => other.time_s <= row.time_s);
+    if (this.rows[before]?.time_s !== row.time_s) this.rows.splice(before + 1, 0, row);
+    if (this.rows.length > MAX_ROWS) this.rows.shift();
+  }
+
+  redraw() {
+    const { info, latest, chart } = this;
+    this.clear.hidden = !state.region;
+    if (!latest) return chart.show(null);
+    const layer = layerOf(info.layer);
+    chart.title.textContent = `${layer.title.split(/ over |:/)[0]}, ${latest.region ? "region" : "whole image"}`;
+    const rows = this.rows.slice(-MAX_DRAWN);
+    const x = rows.map((row) => row.time_s - rows.at(-1).time_s);
+    const side = (sign) => rows.map((row) => (row.mean == null ? null : row.mean + sign * row.deviation));
+    chart.show({
+      x,
+      x_label: "time (s)",
+      x_limits: [Math.min(x[0], -5), 0],
+      y_label: info.unit === "°" ? "deg" : info.unit,
+      series: { mean: rows.map((row) => row.mean) },
+      band: [side(-1), side(1)],
+      facts: {
+        mean: withUnit(number(latest.mean), info.unit),
+        SD: number(latest.deviation, 3),
+        masked: `${(100 * latest.masked).toFixed(0)}%`,
+      },
+    });
+  }
+
+  save() {
+    if (!this.rows.length) return;
+    const lines = [COLUMNS, ...this.rows.map((row) => COLUMNS.map((column) => row[column]))];
+    const unit = this.info.unit === "°" ? "deg" : this.info.unit;
+    const name = [this.info.layer.split("+")[0], unit, "statistics"].filter(Boolean).join("-");
+    download(`${name.replace(/[^\w-]/g, "_")}.csv`, new Blob([lines.join("\n"), "\n"], { type: "text/csv" }));
+  }
+}

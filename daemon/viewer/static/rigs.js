@@ -1,0 +1,52 @@
+// What each rig's screen opens on. Layers are named in layers.py, and plots in plots.py.
+
+export const RIGS = {
+  psoct: {
+    title: "PS-OCT",
+    plots: ["spectrum", "a_line"],
+    layouts: {
+      Overview: ["intensity", "retardation", "entropy", "optic_axis"],
+      Composites: ["intensity", "attenuation", "entropy+intensity", "retardation+intensity"],
+      Align: ["intensity", "raw_H"],
+      Volume: ["intensity", "en_face"],
+    },
+  },
+  oct: {
+    title: "OCT",
+    plots: ["spectrum", "a_line"],
+    layouts: {
+      Overview: ["intensity", "ballistic"],
+      Attenuation: ["intensity", "attenuation"],
+      Align: ["intensity", "raw"],
+      Volume: ["intensity", "en_face"],
+    },
+  },
+  lctf: {
+    title: "Spectropolarimeter",
+    plots: ["histogram", "stokes_spectrum", "s0_spectrum"],
+    layouts: {
+      Overview: ["raw", "s0", "dop", "dolp", "aolp+dolp", "ellipticity"],
+      Stokes: ["s0", "s1", "s2", "s3"],
+      Align: ["raw"],
+    },
+  },
+  underwater: {
+    title: "Underwater",
+    plots: ["histogram", "before_and_after"],
+    layouts: {
+      "Before and after": ["s0", "descattered"],
+      Overview: ["s0", "descattered", "backscatter", "dolp"],
+      Polarization: ["s0", "dolp", "aolp", "aolp+dolp"],
+      Align: ["raw"],
+    },
+  },
+};
+
+export const PLOT_TITLES = {
+  spectrum: "Raw spectrum",
+  a_line: "A-line",
+  histogram: "Camera histogram",
+  stokes_spectrum: "Stokes spectrum",
+  s0_spectrum: "Intensity spectrum",
+  before_and_after: "Row profile",
+};

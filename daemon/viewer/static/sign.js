@@ -1,0 +1,72 @@
+// Says, over the images, whenever they are not live.
+
+import { byId, el, refill } from "./dom.js";
+import { duration } from "./format.js";
+import { expectFrames, pace } from "./pace.js";
+import { emit, on, state } from "./state.js";
+
+const STALE_AFTER_S = 2;
+const SWEEP_STALE_AFTER_S = 15;
+const MUTE_AFTER_MS = 6000;
+let progress = { key: "", at: 0 };
+
+/** A sweep may rightly go long without a picture, so its own count of frames is what must move. */
+function staleFor(status) {
+  const { sweep, counters, frame_rate_hz } = status;
+  const exposure_s = Math.max(0, ...Object.values(state.picture?.headers ?? {}).map((h) => h.meta.exposure_s ?? 0));
+  const key = `${status.run} ${counters.acquired} ${sweep?.state}`;
+  if (key !== progress.key) progress = { key, at: performance.now() };
+  if (["running", "pausing"].includes(sweep?.state)) {
+    const silent_s = (performance.now() - progress.at) / 1000;
+    return silent_s > SWEEP_STALE_AFTER_S + 2 * exposure_s ? silent_s : 0;
+  }
+  const { silent_s } = pace();
+  const frames = Math.max(1, ...Object.values(state.picture?.headers ?? {}).map((h) => h.sources.length));
+  const period_s = frames * Math.max(exposure_s, frame_rate_hz ? Math.min(1 / frame_rate_hz, 2) : 0);
+  const shown = state.picture?.panels.some((panel) => panel.shape);
+  return shown && silent_s > STALE_AFTER_S + 2 * period_s ? silent_s : 0;
+}
+
+/** A kind, a headline and a line of detail. */
+function verdict() {
+  const { status, connected } = state;
+  if (status === undefined) return ["waiting", "Connecting", ""];
+  if (!connected) return ["gone", "Viewer stopped", state.closedBecause || "Run `stokesd view` again; this page will reconnect."];
+  if (!status || performance.now() - state.statusAt > MUTE_AFTER_MS) {
+    return ["gone", "No daemon", `Nothing answers at ${state.control}. This page will reconnect by itself.`];
+  }
+  if (state.position) return ["playback", "Recording", "not live"];
+  if (state.hold) return ["held", "Held", "not live; press H to release"];
+  const { age_s } = pace();
+  const shown = age_s == null ? "" : `last frame ${duration(age_s)} ago`;
+  const end = status.runs.at(-1);
+  if (status.state === "idle" && end?.outcome === "failed") return ["stale", "Run failed", end.reason];
+  if (status.state === "idle") return ["stopped", "Stopped", shown];
+  if (status.sweep?.state === "paused") return ["held", "Paused", shown];
+  if (status.sweep?.state === "waiting") return ["held", "Between repeats", shown];
+  const silent_s = staleFor(status);
+  return silent_s ? ["stale", "Stale picture", `No new frame for ${duration(silent_s)}`] : ["live", "Live", ""];
+}
+
+function update() {
+  const [kind, headline, detail] = verdict();
+  if (kind !== "live" && headline !== "Stale picture") expectFrames();
+  if (document.body.dataset.picture !== kind) document.body.dataset.picture = kind;
+  byId("sign").hidden = kind === "live";
+  refill(byId("sign"), [headline, detail], () => [el("b", {}, headline), detail]);
+  emit("verdict", { kind, headline });
+}
+
+let timer;
+function watch() {
+  clearInterval(timer);
+  if (document.hidden) return;
+  state.statusAt = performance.now();
+  expectFrames();
+  timer = setInterval(update, 500);
+}
+
+on("status", update);
+on("change", () => (state.hold || state.position || document.body.dataset.picture !== "live") && update());
+document.addEventListener("visibilitychange", watch);
+watch();

@@ -1,0 +1,67 @@
+// Start, stop and record.
+
+import { byId, el, press, select, setText, toast } from "./dom.js";
+import { bytes, duration } from "./format.js";
+import { command } from "./link.js";
+import { change, on, state } from "./state.js";
+
+const sample = el("input.grow", { id: "sample", placeholder: "Sample name", ariaLabel: "Sample name", maxLength: 200 });
+const contents = select({ default: "Raw", shown: "Raw + shown" }, { id: "contents", title: "What to record" });
+const progress = el("p.hint", { id: "recording-progress" });
+const space = el("span.place", { id: "space-left" });
+const head = el("div.row", {}, el("h4.grow", {}, "Recording"), space);
+byId("recorder").append(el("div.stack", {}, head, el("div.row", {}, sample, contents), progress));
+sample.onkeydown = (event) => event.key === "Enter" && sample.blur();
+
+const recording = () => ["armed", "recording"].includes(state.status?.recording.state);
+let switching = false;
+
+export function start() {
+  change({ hold: false });
+  command("start").catch(toast);
+}
+
+export const stop = () => command("stop").catch(toast);
+
+export async function toggleRecording() {
+  if (switching) return;
+  switching = true;
+  const shown = state.picture?.panels.map((panel) => panel.product).filter((name) => state.status?.products[name]);
+  const products = contents.value === "shown" ? [...new Set(["raw", ...(shown ?? [])])] : null;
+  try {
+    const now = await (recording() ? command("record_stop") : command("record", { sample: sample.value, products }));
+    if (state.status) show({ ...state.status, recording: Object.assign(state.status.recording, now) });
+  } catch (error) {
+    toast(error);
+  }
+  switching = false;
+}
+
+function describe({ state: phase, id, outcome, reason, frames, elapsed_s, bytes: size }) {
+  const amount = `${duration(elapsed_s)} · ${frames} frames · ${bytes(size)}`;
+  if (phase === "armed") return "Armed: recording begins with the next run.";
+  if (phase !== "idle") return phase === "recording" ? amount : `Finishing · ${amount}`;
+  if (!id) return "Nothing recorded yet.";
+  return outcome === "failed" ? `Failed: ${reason}` : `Saved ${frames} frames as ${id}`;
+}
+
+function show(status) {
+  byId("start").disabled = !status || status.state === "running";
+  byId("record").disabled = !status;
+  press(byId("record"), recording());
+  sample.disabled = contents.disabled = recording();
+  const now = status?.recording;
+  const going = now?.state === "recording" ? duration(now.elapsed_s) : "Armed";
+  setText(byId("record").firstChild, recording() ? going : "Record");
+  if (!now) return;
+  setText(progress, describe(now));
+  progress.classList.toggle("bad", now.outcome === "failed");
+  const time = now.time_left_s == null ? "" : ` · ${duration(now.time_left_s)}`;
+  setText(space, now.space_left_bytes == null ? "" : `${bytes(now.space_left_bytes)}${time} left`);
+  space.title = now.folder;
+}
+
+on("status", show);
+byId("start").onclick = start;
+byId("stop").onclick = stop;
+byId("record").onclick = toggleRecording;
