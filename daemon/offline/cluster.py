@@ -47,7 +47,7 @@ def _carry_out(task: _Task) -> list[Result]:
     def as_read(given: Input) -> Input:
         if given.data is None:
             return given
-        data = np.require(given.data, requirements="CA").view()
+        data = np.require(given.data, requirements=["C", "A"]).view()
         data.flags.writeable = False
         return replace(given, data=data)
 

@@ -21,7 +21,7 @@ from stokesd.drivers.kinds import FrameFormat
 from stokesd.drivers.replay import ReplaySettings
 from stokesd.protocol import Calibration
 from stokesd.protocol.recording_store import to_json
-from stokesd.protocol.strict import validate
+from stokesd.protocol.strict import M, validate
 from stokesd.protocol.version import VERSION
 
 
@@ -63,7 +63,7 @@ class Job:
     def fingerprint(self) -> str:
         """Equal for two jobs that give the same result, so that one can finish the other."""
         digest = hashlib.sha256()
-        facts = [VERSION, self.rig.name, sorted(self.products), self.layout.model_dump()]
+        facts: list[Any] = [VERSION, self.rig.name, sorted(self.products), self.layout.model_dump()]
         recording = self.frames.recording
         files = [] if recording is not None else list(self.frames.files)
         facts += [recording is not None and recording.id, len(self.frames)]
@@ -143,7 +143,7 @@ def plan_job(
     return Job(source, described, frames, found, stretches, wanted, threads)
 
 
-def _changed(model: Any, values: Mapping[str, Any], changes: Any, where: str) -> Any:
+def _changed(model: type[M], values: Mapping[str, Any], changes: Any, where: str) -> M:
     """Paths in `changes` were typed on a command line, so they start from the current folder."""
 
     def merged(old: Any, new: Any) -> Any:

@@ -43,13 +43,14 @@ def read_curve(curve: Curve) -> NDArray[np.float64]:
     values = _values(curve)
     if values.dtype.kind == "c":
         raise ValueError(f"{curve.path} holds complex numbers, which only a dispersion curve may")
-    return values * curve.scale
+    return np.asarray(values * curve.scale)
 
 
 def read_dispersion(curve: Curve) -> NDArray[np.float64]:
     """The phase in radians, times `scale`, from phases or from complex factors."""
     values = _values(curve)
-    return (np.unwrap(np.angle(values)) if values.dtype.kind == "c" else values) * curve.scale
+    phase = np.unwrap(np.angle(values)) if values.dtype.kind == "c" else values
+    return np.asarray(phase * curve.scale)
 
 
 def source_indices(curve: ResamplingCurve, samples: int | None = None) -> NDArray[np.float64]:
