@@ -57,7 +57,7 @@ def live(config: Config, plan: Plan) -> None:
             stack.enter_context(metrics_server(host, config.metrics_port))
         _announce(host)
         if plan.record:
-            host.recorder.arm()
+            host.recorder.arm(frames=plan.frames)
         if plan.start:
             host.rig.start(host, plan.frames)
         else:
@@ -69,6 +69,9 @@ def live(config: Config, plan: Plan) -> None:
         log.info("shutting down")
     if plan.frames and host.ends and host.ends[0].outcome == "failed":
         raise CommandError("device", f"the run failed: {host.ends[0].reason}")
+    recording = host.recorder.status()["recording"]
+    if plan.frames and recording.get("outcome") == "failed":
+        raise CommandError("device", f"the recording failed: {recording['reason']}")
 
 
 def _announce(host: Host) -> None:

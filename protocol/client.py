@@ -12,7 +12,7 @@ import zmq
 from stokesd.protocol.commands import DEFAULT_CONTROL, Status
 from stokesd.protocol.errors import CommandError
 from stokesd.protocol.events import EVENTS_TOPIC, RunEnd
-from stokesd.protocol.frames import MAX_FRAME_BYTES
+from stokesd.protocol.frames import MAX_FRAME_BYTES, Frame, unpack_frame
 from stokesd.protocol.keys import present_keys
 from stokesd.protocol.packing import pack, unpack_map
 from stokesd.protocol.subscriptions import Events, EveryFrame, NewestSet, Subscription
@@ -89,6 +89,11 @@ class Client:
 
     def shutdown(self) -> None:
         self.command("shutdown")
+
+    def fetch(self, product: str, **which: Any) -> Frame:
+        """A recorded frame, by `seq` or `index`, from the latest `recording` or the one named."""
+        result = self.command("fetch", {"product": product, **which})
+        return unpack_frame(product, pack(result["header"]), result["payload"])
 
     def subscribe(self, *products: str, queue: int = 12) -> EveryFrame:
         """Every frame of `products` (or of the default ones), holding at most `queue` unread."""
