@@ -1,0 +1,174 @@
+"""From summed covariances to results, in place, for a row of blocks.
+
+Each stage is its own short loop, so that the processor overlaps one block's chain of square roots
+and divisions with the next one's.
+"""
+
+import math
+
+from stokesd.processing.jit import inline
+from stokesd.processing.psoct import eigen, entropy, retarder
+from stokesd.processing.psoct import layout as at
+from stokesd.processing.psoct.lanes import (
+    WIDTH,
+    Lanes,
+    Pointer,
+    anywhere,
+    at_least,
+    at_most,
+    dot,
+    full,
+    get,
+    pair,
+    put,
+    put_matrices,
+    shift,
+    sqrt,
+    where,
+)
+from stokesd.processing.psoct.layout import Plan
+
+BLOCK = at.SLOTS * WIDTH
+"""Floats from one block to the next."""
+
+
+@inline
+def _four(block: Pointer, first: int) -> Lanes:
+    return get(block, first), get(block, first + 1), get(block, first + 2), get(block, first + 3)
+
+
+@inline
+def _normalise(block: Pointer, plan: Plan) -> None:
+    """Divide by the measured power, count the samples, and make unusable pixels NaN."""
+    t0, t1, t2, t3 = _four(block, 0)
+    trace, noise = (t0 + t1) + (t2 + t3), get(block, at.NOISE)
+    measured = trace + noise if plan.subtract_noise else trace
+    usable = (measured > 2.0**-100) & (measured - noise > plan.min_signal_to_noise * noise)
+    if plan.threshold > 0:  # A few stray pixels above it would read as perfectly uniform tissue.
+        usable = usable & (get(block, at.COUNT) > 0.25)
+    broken = where(usable, get(block, at.BROKEN), math.nan)
+    unit = 1 / measured + broken
+    for slot in range(at.NOISE + 1):
+        put(block, slot, get(block, slot) * unit)
+    if plan.groups > 2:
+        for slot in range(at.VARIANCES, at.COUNT):
+            put(block, slot, get(block, slot) * unit)
+    squares = get(block, at.POWER_SQUARED)
+    samples = where(squares > 2.0**-120, measured * measured / squares, math.nan)
+    put(block, at.SAMPLES, 1 + (samples - 1) * (1 / plan.oversampling) + broken)
+    put(block, at.BROKEN, broken)
+
+
+@inline
+def _states(block: Pointer, plan: Plan) -> None:
+    """What each column, as a Jones vector, says on its own."""
+    t = _four(block, 0)
+    polarized = full(0)
+    for column in range(2):
+        h, v = t[column], t[column + 2]
+        slot = 6 + 6 * column  # of the elements 02 and 13
+        cross = pair(get(block, slot), get(block, slot + 1))
+        polarized = polarized + sqrt((h - v) * (h - v) + 4 * dot(cross, cross))
+        if plan.groups > 2:
+            n_h, n_v = get(block, at.VARIANCES + column), get(block, at.VARIANCES + column + 2)
+            put(block, at.SNR + column, (h + v) / (n_h + n_v))
+            if plan.noise_entropy:
+                for kind in range(2):
+                    slot = at.VARIANCES + 4 * kind + column
+                    term = entropy.noise_entropy(h, v, get(block, slot), get(block, slot + 2))
+                    put(block, at.NOISE_ENTROPIES + 2 * kind + column, term)
+    put(block, at.DOPU, at_most(polarized / ((t[0] + t[1]) + (t[2] + t[3])), 1))
+
+
+@inline
+def _entropy(block: Pointer, plan: Plan) -> None:
+    values = _four(block, at.EIGENVALUES)
+    if plan.small_sample:
+        noise = get(block, at.NOISE) * (0.25 if plan.subtract_noise else 0.0)
+        values = entropy.small_sample(values, noise, get(block, at.SAMPLES))
+    p = entropy.probabilities(values)
+    for i in range(4):
+        put(block, at.PROBABILITIES + i, p[i])
+    total = entropy.entropy(p)
+    if plan.noise_entropy:  # Eq. 19, with the mean of the two forms of Eq. 34
+        h1, h2, h1_given_2, h2_given_1 = _four(block, at.NOISE_ENTROPIES)
+        total = total - 0.5 * (h1 + h2 + h1_given_2 + h2_given_1)
+    put(block, at.ENTROPY, at_most(at_least(total, 0), 1))
+
+
+@inline
+def _vector(block: Pointer, plan: Plan, index: int) -> None:
+    value = get(block, at.EIGENVALUES + index)
+    vector = eigen.eigenvector(block, value)
+    if index + 1 < plan.components:
+        eigen.deflate(block, vector, value - get(block, at.EIGENVALUES + 3) + 1)
+    for i in range(4):
+        put(block, at.COMPONENTS + 8 * index + 2 * i, vector[i].real)
+        put(block, at.COMPONENTS + 8 * index + 2 * i + 1, vector[i].imag)
+
+
+@inline
+def get_matrix(slots: Pointer) -> Lanes:
+    """A 2 x 2 matrix from eight slots."""
+    return (
+        pair(get(slots, 0), get(slots, 1)),
+        pair(get(slots, 2), get(slots, 3)),
+        pair(get(slots, 4), get(slots, 5)),
+        pair(get(slots, 6), get(slots, 7)),
+    )
+
+
+@inline
+def _retarder(block: Pointer, plan: Plan, index: int) -> None:
+    slots = shift(block, (at.COMPONENTS + 8 * index) * WIDTH)
+    matrix = get_matrix(slots)
+    a0, r = retarder.spectrum(matrix)
+    put(block, at.RETARDATIONS + index, retarder.retardation(a0, r))
+    if plan.axis and index == 0:
+        axis = retarder.fast_axis(matrix, a0, r)
+        for i in range(3):
+            put(block, at.AXIS_VECTOR + i, axis[i])
+        put(block, at.OPTIC_AXIS, retarder.azimuth(axis, plan.axis_plane))
+        put(block, at.DIATTENUATION, retarder.diattenuation(a0, r))
+    if plan.matrices:
+        put_matrices(slots, retarder.rephased(matrix))
+
+
+@inline
+def has_signal(block: Pointer) -> bool:
+    """Whether any pixel is usable. Other blocks are skipped, and their results are stale."""
+    return bool(anywhere(get(block, at.BROKEN) < 1))
+
+
+@inline
+def solve(row: Pointer, blocks: int, plan: Plan) -> None:
+    end = blocks * BLOCK
+    for start in range(0, end, BLOCK):
+        _normalise(shift(row, start), plan)
+        if plan.states:
+            _states(shift(row, start), plan)
+    if not (plan.entropy or plan.components):
+        return
+    for start in range(0, end, BLOCK):
+        block = shift(row, start)
+        if has_signal(block):
+            mean, p, q, r = eigen.characteristic(block)
+            values = eigen.eigenvalues(mean, p, q, r)
+            for i in range(4):
+                put(block, at.EIGENVALUES + i, values[i])
+    for start in range(0, end, BLOCK):
+        if plan.entropy and has_signal(shift(row, start)):
+            _entropy(shift(row, start), plan)
+    for index in range(plan.components):
+        for start in range(0, end, BLOCK):
+            if has_signal(shift(row, start)):
+                _vector(shift(row, start), plan, index)
+        for start in range(0, end, BLOCK):
+            if has_signal(shift(row, start)):
+                _retarder(shift(row, start), plan, index)
+    if plan.components == 4:
+        for start in range(0, end, BLOCK):
+            block = shift(row, start)
+            p, r = _four(block, at.PROBABILITIES), _four(block, at.RETARDATIONS)
+            mean = p[0] * r[0] + p[1] * r[1] + p[2] * r[2] + p[3] * r[3]  # Eq. 15
+            put(block, at.EXPECTED_RETARDATION, mean)

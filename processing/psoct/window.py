@@ -1,0 +1,219 @@
+"""Summing samples over the moving window, one A-line of one tile of depths at a time.
+
+Nothing is ever subtracted from a sum, and every sum runs in one order. So dim tissue below a bright
+surface stays accurate, and no bit of a result depends on where a block of A-lines began. Each
+A-line of a tile has its own power-of-two scale, since products of eight amplitudes overflow float32.
+"""
+
+import math
+
+from stokesd.processing.jit import inline
+from stokesd.processing.psoct import layout as at
+from stokesd.processing.psoct.lanes import (
+    WIDTH,
+    Lanes,
+    Pointer,
+    at_least,
+    full,
+    get,
+    get_matrices,
+    magnitude,
+    pair,
+    put,
+    shift,
+    where,
+)
+from stokesd.processing.psoct.layout import Plan
+from stokesd.processing.psoct.samples import power, put_sample, scaled
+
+# The planes of a staged A-line: eight parts of the Jones matrix, and these.
+_PEAK = 8
+_BROKEN = 9
+FIELD_PLANES = 10
+
+_HEADROOM = 11  # Amplitudes are scaled to just under 2^11.
+NO_LEVEL = -1000
+
+
+@inline
+def stage(
+    line: Pointer, depths: int, first: int, field: Pointer, blocks: int, spare: Pointer
+) -> float:
+    """Split depths from `first` on into planes, with zeros for what is missing. Return their peak."""
+    peak = full(0)
+    for block in range(blocks):
+        z = first + block * WIDTH
+        source = shift(line, 8 * z)
+        if z < 0 or z + WIDTH > depths:
+            for slot in range(8):
+                put(spare, slot, full(0))
+            for i in range(8 * max(0, -z), 8 * min(WIDTH, depths - z)):
+                spare[i] = source[i]
+            source = spare
+        matrix = get_matrices(source)
+        broken, largest = full(0), full(0)
+        for element in matrix:
+            broken = broken + (element.real * 0 + element.imag * 0)
+            largest = at_least(largest, at_least(magnitude(element.real), magnitude(element.imag)))
+        finite = broken < 1
+        for i in range(4):
+            put(field, 2 * i * blocks + block, where(finite, matrix[i].real, 0))
+            put(field, (2 * i + 1) * blocks + block, where(finite, matrix[i].imag, 0))
+        largest = where(finite, largest, 0)
+        put(field, _PEAK * blocks + block, largest)
+        put(field, _BROKEN * blocks + block, broken)
+        peak = at_least(peak, largest)
+    put(spare, 0, peak)
+    top = spare[0]
+    for lane in range(WIDTH):
+        top = max(top, spare[lane])
+    return float(top)
+
+
+@inline
+def level_of(peak: float, plan: Plan) -> int:
+    """The power of two that an A-line's amplitudes are divided by."""
+    if peak == 0:
+        return NO_LEVEL
+    return max(math.frexp(max(peak, math.sqrt(plan.noise_unit)))[1] - _HEADROOM, -126)
+
+
+@inline
+def _matrix(field: Pointer, stride: int) -> Lanes:
+    return (
+        pair(get(field, 0), get(field, stride)),
+        pair(get(field, 2 * stride), get(field, 3 * stride)),
+        pair(get(field, 4 * stride), get(field, 5 * stride)),
+        pair(get(field, 6 * stride), get(field, 7 * stride)),
+    )
+
+
+@inline
+def _noise(noise: Pointer, stride: int, gain: Lanes) -> Lanes:
+    n = get(noise, 0), get(noise, stride), get(noise, 2 * stride), get(noise, 3 * stride)
+    return n[0] * gain, n[1] * gain, n[2] * gain, n[3] * gain
+
+
+@inline
+def take_samples(
+    field: Pointer,
+    field_blocks: int,
+    noise: Pointer,
+    noise_blocks: int,
+    reference: Pointer,
+    level: int,
+    samples: Pointer,
+    blocks: int,
+    plan: Plan,
+) -> None:
+    """Pair each staged depth with the one `separation` below it, or with the reference."""
+    scale = math.ldexp(1.0, -max(level, -126))
+    noise_scale, threshold = plan.noise_unit * scale * scale, plan.threshold * scale * scale
+    for block in range(blocks):
+        above = shift(field, block * WIDTH)
+        below = shift(above, plan.separation)
+        valid = (get(above, _PEAK * field_blocks) > 0) & (get(below, _PEAK * field_blocks) > 0)
+        gain = where(valid, scale, 0)
+        upper = scaled(_matrix(above, field_blocks), gain)
+        lower = scaled(_matrix(below, field_blocks), gain)
+        if plan.threshold > 0:  # Section 3.6
+            valid = (power(upper) > threshold) & (power(lower) > threshold)
+            gain = where(valid, 1, 0)
+            upper, lower = scaled(upper, gain), scaled(lower, gain)
+            put(samples, at.COUNT * blocks + block, gain)
+        gain = where(valid, noise_scale, 0)
+        lower_noise = _noise(shift(noise, block * WIDTH + plan.separation), noise_blocks, gain)
+        if plan.separation == 0:
+            r = reference
+            upper = (
+                pair(full(r[0]), r[1]),
+                pair(full(r[2]), r[3]),
+                pair(full(r[4]), r[5]),
+                pair(full(r[6]), r[7]),
+            )
+            gain = full(0)
+        n = _noise(shift(noise, block * WIDTH), noise_blocks, gain)
+        x, u = lower, lower_noise
+        b, w = (upper[3], upper[1] * -1, upper[2] * -1, upper[0]), (n[3], n[1], n[2], n[0])
+        if plan.input_order:
+            x, u, b, w = b, w, x, u
+        put_sample(shift(samples, block * WIDTH), blocks, plan, x, b, u, w)
+
+
+@inline
+def _added(total: Lanes, source: Pointer, stride: int, weight: Lanes, last: Lanes) -> Lanes:
+    """Nine sums at once, which keeps the adders busy. The ninth has its own weight."""
+    return (
+        total[0] + weight * get(source, 0),
+        total[1] + weight * get(source, stride),
+        total[2] + weight * get(source, 2 * stride),
+        total[3] + weight * get(source, 3 * stride),
+        total[4] + weight * get(source, 4 * stride),
+        total[5] + weight * get(source, 5 * stride),
+        total[6] + weight * get(source, 6 * stride),
+        total[7] + weight * get(source, 7 * stride),
+        total[8] + last * get(source, 8 * stride),
+    )
+
+
+@inline
+def _zeros() -> Lanes:
+    zero = full(0)
+    return zero, zero, zero, zero, zero, zero, zero, zero, zero
+
+
+@inline
+def sum_depths(
+    samples: Pointer,
+    stride: int,
+    field: Pointer,
+    field_blocks: int,
+    out: Pointer,
+    blocks: int,
+    plan: Plan,
+) -> None:
+    """Sum along z into one A-line of the ring. Each block ends with its own pixels' state."""
+    one = full(1)
+    slots = plan.groups * at.GROUP + 1
+    own = shift(field, plan.window_z // 2 + plan.separation // 2)
+    for group in range(plan.groups):
+        for block in range(blocks):
+            source = shift(samples, (group * at.GROUP * stride + block) * WIDTH)
+            total = _zeros()
+            for z in range(plan.window_z):
+                total = _added(total, shift(source, z), stride, one, one)
+            for i in range(at.GROUP):
+                put(out, block * slots + group * at.GROUP + i, total[i])
+    for block in range(blocks):
+        put(out, (block + 1) * slots - 1, get(own, _BROKEN * field_blocks + block))
+
+
+@inline
+def sum_lines(
+    ring: Pointer,
+    starts: Pointer,
+    weights: Pointer,
+    lines: int,
+    own: int,
+    out: Pointer,
+    blocks: int,
+    plan: Plan,
+) -> None:
+    """Sum the ring's A-lines, which begin at `starts`, each brought to a common scale."""
+    slots = plan.groups * at.GROUP + 1
+    count_weight = full(1 / (lines * plan.window_z))
+    for block in range(blocks):
+        for group in range(plan.groups):
+            source = shift(ring, (block * slots + group * at.GROUP) * WIDTH)
+            total = _zeros()
+            for line in range(lines):
+                weight = full(weights[line])
+                last = weight if group == 0 else weight * weight if group == 1 else count_weight
+                total = _added(total, shift(source, starts[line]), 1, weight, last)
+            for i in range(at.GROUP):
+                put(out, block * at.SLOTS + group * at.GROUP + i, total[i])
+        put(
+            out,
+            block * at.SLOTS + at.BROKEN,
+            get(shift(ring, starts[own]), (block + 1) * slots - 1),
+        )
