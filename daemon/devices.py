@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
@@ -25,12 +25,19 @@ BACK_OFF_S = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 
 class Devices:
-    def __init__(self, config: Config, emit: Callable[[Event], None] = lambda event: None) -> None:
-        """Touches no hardware."""
+    def __init__(
+        self,
+        config: Config,
+        emit: Callable[[Event], None] = lambda event: None,
+        table: Table | None = None,
+        on_table: Collection[str] = (),
+    ) -> None:
+        """Touches no hardware. `on_table` names the devices that are wire simulators on `table`."""
         self._emit = emit
-        self.table: Table | None = None
+        self.on_table = {*on_table, *(n for n, entry in config.devices.items() if not entry.driver)}
+        self.table = table
         """The optical table of the devices that are simulated in this process."""
-        if any(device.driver is None for device in config.devices.values()):
+        if self.on_table and not table:
             self.table = Table(find_rig(config.rig).bench(config.simulation), config.time_scale)
         self.slots: dict[str, Slot] = {}
         self._addresses: dict[str, str] = {}
@@ -42,7 +49,7 @@ class Devices:
                 device = entry.driver(name, entry.settings)
                 if address := getattr(entry.settings, "resource", getattr(device, "address", "")):
                     self._addresses[name] = address
-                if self.table:
+                if self.table and name not in self.on_table:
                     device = steering(device, self.table)
             self.slots[name] = Slot(device, entry)
         sources = [name for name, entry in config.devices.items() if entry.kind in FRAME_KINDS]

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -23,6 +23,7 @@ from stokesd.daemon.run import Run
 from stokesd.daemon.taps import Taps
 from stokesd.protocol import Calibration, CommandError, Counters, Event, Fault, Heartbeat, RunEnd
 from stokesd.protocol.events import State
+from stokesd.sim.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,11 @@ class Host:
     setup: Setup
     recorder: Recorder
 
-    def __init__(self, config: Config) -> None:
+    def __init__(
+        self, config: Config, table: Table | None = None, on_table: Collection[str] = ()
+    ) -> None:
+        """`table` and `on_table` are for tests that serve wire simulators; see `Devices`."""
+        self._shared = table, on_table
         self.config = config
         self.rig = find_rig(config.rig)
         self.taps = Taps(self.emit)
@@ -66,7 +71,7 @@ class Host:
         opened.callback(self.publisher.close)
         self.control = ControlServer(network, config.control)
         opened.callback(self.control.close)
-        self.devices = Devices(config, self.emit)
+        self.devices = Devices(config, self.emit, *self._shared)
         opened.callback(self.devices.close)
         self.devices.open_all(self.interrupt)
         self.setup = self.changes.prepare(config, load_calibration(config, self.devices), 0)

@@ -11,7 +11,7 @@ class Stream:
     def __init__(self, device: FrameSource) -> None:
         self._device = device
         self.lossless = device.frame_rate_hz is None
-        self.devices = (device.name,)
+        self.devices: tuple[str, ...] = (device.name,)
 
     def frames(self, cancel: Event) -> Generator[RawFrame, None, None]:
         try:

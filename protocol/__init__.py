@@ -7,6 +7,7 @@ from stokesd.protocol.errors import CommandError, ProtocolError
 from stokesd.protocol.events import Counters, Event, Fault, Heartbeat, Notice, RunEnd, RunStart
 from stokesd.protocol.frames import Frame, Header
 from stokesd.protocol.recording import open_recording
+from stokesd.protocol.sweep import Sweep
 
 __all__ = [
     "Calibration",
@@ -23,5 +24,6 @@ __all__ = [
     "RunEnd",
     "RunStart",
     "Status",
+    "Sweep",
     "open_recording",
 ]

@@ -1,5 +1,6 @@
 """The Python client of a running daemon."""
 
+import time
 import uuid
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from stokesd.protocol.frames import MAX_FRAME_BYTES, Frame, unpack_frame
 from stokesd.protocol.keys import present_keys
 from stokesd.protocol.packing import pack, unpack_map
 from stokesd.protocol.subscriptions import Events, EveryFrame, NewestSet, Subscription
+from stokesd.protocol.sweep import Sweep, SweepEstimate
 
 S = TypeVar("S", bound=Subscription[Any])
 
@@ -89,6 +91,43 @@ class Client:
 
     def shutdown(self) -> None:
         self.command("shutdown")
+
+    def wait(self, run: str, timeout_s: float) -> RunEnd:
+        """How `run` ends, or `TimeoutError` if it is still going after `timeout_s`."""
+        deadline = time.monotonic() + timeout_s
+        while True:
+            now = self.status()
+            for end in now.runs:
+                if end.run == run:
+                    return end
+            if now.run != run:
+                raise ValueError(f"the daemon knows of no run {run!r}; was it restarted?")
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"run {run} is still going after {timeout_s:g} s")
+            time.sleep(0.05)
+
+    def sweep(
+        self, plan: Sweep | Mapping[str, Any] | None = None, *, dry_run: bool = False
+    ) -> SweepEstimate:
+        """Start a sweep. The keys given in `plan` are laid over the daemon's `[acquisition]`."""
+        if isinstance(plan, Sweep):
+            plan = plan.model_dump(mode="json", exclude_unset=True)
+        result = self.command("sweep", {"plan": dict(plan or {}), "dry_run": dry_run})
+        return SweepEstimate.model_validate(result)
+
+    def pause_sweep(self) -> None:
+        self.command("sweep_pause")
+
+    def resume_sweep(self, recording: str | None = None) -> SweepEstimate:
+        """Go on with a paused sweep, or complete a recorded one."""
+        return SweepEstimate.model_validate(self.command("sweep_resume", {"recording": recording}))
+
+    def abort_sweep(self) -> None:
+        self.command("sweep_abort")
+
+    def calibrate(self, step: str, *, timeout_s: float = 600.0, **options: Any) -> dict[str, Any]:
+        """Measure one step of the rig's calibration, and return its report."""
+        return self.command("calibrate", {"step": step, **options}, timeout_s=timeout_s)
 
     def fetch(self, product: str, **which: Any) -> Frame:
         """A recorded frame, by `seq` or `index`, from the latest `recording` or the one named."""
