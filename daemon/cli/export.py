@@ -55,9 +55,11 @@ def export(
     held = [name for name in recording if len(recording[name])]
     if not held:
         raise ValueError(f"{path} holds no frames")
+    fitting = [name for name in held if format == Format.HDF5 or len(recording[name].dims) > 1]
+    usual = [name for name in fitting if name != "raw"] or fitting or held
     with progress_bar() as bar:
         selections = []
-        for name in names(products) or [name for name in held if name != "raw"] or held:
+        for name in names(products) or usual:
             track = recording[name]
             if not (indices := range(len(track))[_slice(frames)]):
                 raise ValueError(f"--frames {frames} takes none of the {len(track)} of {name}")

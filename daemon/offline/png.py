@@ -1,6 +1,7 @@
 """Pictures with axes and a colour bar, on one scale for all frames."""
 
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +105,8 @@ def export_png(
         ]
         title.set_text(", ".join(filter(None, facts)))
         paths.append(folder / f"{track.name}-{index:0{len(str(len(track)))}d}.png")
-        with new_file(paths[-1]) as draft:
+        with new_file(paths[-1]) as draft, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # Of a sample's name; it shows as a box.
             figure.savefig(draft, format="png", pil_kwargs={"compress_level": 3})
         figure.set_layout_engine("none")
         selection.advance()

@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,8 @@ class Recorder:
         self._settings = host.config.recording
         self.folder = self._settings.folder
         check_products(host.rig, self._settings.products)
+        # Importing it during a run would keep the interpreter from the device's thread.
+        import_module("zarr")
         self._lock = threading.RLock()
         self._speed = SpeedCheck()
         self._preview = Preview()

@@ -1,0 +1,179 @@
+"""Recording against a plain file write, and `process` against its kernels.
+
+`python -m benchmarks.recording [KILLS]` kills a recording daemon 50 times, and checks what is left.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Row
+from stokesd.daemon.acquisition import Acquisition
+from stokesd.daemon.config import parse_config
+from stokesd.daemon.host import Host
+from stokesd.daemon.offline.job import plan_job
+from stokesd.daemon.offline.runner import run_job
+from stokesd.drivers.kinds import RawFrame
+from stokesd.protocol.recording import open_recording
+from tests.recording.kills import kill_and_check
+
+PEAK_MEMORY = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+
+
+def host_of(rig: str, folder: Path, **tables: object) -> Host:
+    endpoints = dict.fromkeys(("stream", "control"), "tcp://127.0.0.1:*")
+    host = Host(parse_config({"rig": rig, **endpoints, **tables}, folder))
+    host.open()
+    return host
+
+
+class Repeated:
+    """A source that costs nothing, and waits for the disk."""
+
+    lossless, devices = True, ()
+
+    def __init__(self, frames: list[np.ndarray], count: int) -> None:
+        self._frames, self._count = frames, count
+
+    def frames(self, cancel: object) -> Iterator[RawFrame]:
+        for number in range(self._count):
+            yield RawFrame(self._frames[number % len(self._frames)], time.time_ns())
+
+
+def record(host: Host, frames: list[np.ndarray], count: int) -> tuple[Path, float]:
+    """Timed until the last frame is synced."""
+    path = host.recorder.arm()
+    began, runs = time.perf_counter(), len(host.ends)
+    host.start_run(Repeated(frames, count))
+    while len(host.ends) == runs or host.recorder.status()["recording"]["state"] != "idle":
+        time.sleep(0.005)
+    seconds = time.perf_counter() - began
+    assert len(open_recording(path)["raw"]) == count
+    return path, seconds
+
+
+def plain_write(path: Path, frame: np.ndarray, count: int) -> float:
+    began = time.perf_counter()
+    with path.open("wb") as file:
+        for _ in range(count):
+            file.write(frame.data)
+        file.flush()
+        os.fsync(file.fileno())
+    seconds = time.perf_counter() - began
+    path.unlink()
+    return seconds
+
+
+def recording(folder: Path, shape: tuple[int, int], size: int, rounds: int) -> Row:
+    frame = np.random.default_rng(0).integers(1, 4095, shape, np.uint16)
+    np.save(folder / "frame.npy", frame)
+    count, ours, plain = size // frame.nbytes, [], []
+    devices = {"file": {"driver": "replay", "path": "frame.npy"}}
+    with closing(host_of("oct", folder, devices=devices)) as host:
+        for _ in range(rounds):
+            plain.append(plain_write(folder / "plain", frame, count))
+            path, seconds = record(host, [frame], count)
+            ours.append(seconds)
+            shutil.rmtree(path)
+    rates = [count * frame.nbytes / 1e6 / min(times) for times in (ours, plain)]
+    return Row(
+        "record raw",
+        "recorder",
+        f"{count} frames of {frame.nbytes / 1e6:.2g} MB",
+        f"{rates[0]:,.0f} MB/s",
+        rates[0] / rates[1],
+        f"one plain file, synced: {rates[1]:,.0f} MB/s",
+    )
+
+
+def simulated(rig: str, folder: Path, count: int) -> Path:
+    """A recording of the rig's simulated bench, with its calibration."""
+    kind = "digitizer" if rig == "psoct" else "camera"
+    with closing(host_of(rig, folder, devices={kind: {"driver": "simulated"}})) as host:
+        device = host.devices.frame_source
+        device.start()
+        frames = [device.read(host.interrupt).data for _ in range(3)]
+        device.stop()
+        return record(host, frames, count)[0]
+
+
+def processing(source: Path, products: list[str], rounds: int) -> Row:
+    job, output = plan_job(source, products=products), source.with_name("out.zarr")
+    setup, count = job.stretches[0].recipe.setup(None), len(job.frames)
+    held = [Acquisition(at, 0, job.frames.read(at), {}, setup) for at in range(3)]
+    held[0].products(job.products)
+    kernels, ours = [], []
+    for _ in range(rounds):
+        began = time.perf_counter()
+        for at in range(count):
+            list(setup.processor.process(held[at % 3], job.products))
+        kernels.append(time.perf_counter() - began)
+        began = time.perf_counter()
+        run_job(job, output)
+        ours.append(time.perf_counter() - began)
+        shutil.rmtree(output)
+    return Row(
+        f"{job.rig.name}: {', '.join(products)}",
+        "process",
+        f"{count} frames of {' x '.join(map(str, job.frames.format.shape))}",
+        f"{count / min(ours):.1f} frames/s",
+        min(kernels) / min(ours),
+        "its kernels, on frames in memory",
+    )
+
+
+def memory(folder: Path, count: int) -> Iterator[Row]:
+    frame = np.random.default_rng(0).integers(1, 4095, (512, 2048), np.uint16)
+    for frames in count, 10 * count:
+        with (folder / "spectra.bin").open("wb") as file:
+            for _ in range(frames):
+                file.write(frame.data)
+        command = ["-m", "stokesd.daemon", "process", "spectra.bin", "--rig", "oct", "-o", "m.zarr"]
+        command += ["-p", "intensity", "-l", "dtype=uint16", "-l", "shape=512,2048"]
+        measured = [sys.executable, "-c", PEAK_MEMORY, sys.executable, *command]
+        peak_kb = int(subprocess.run(measured, cwd=folder, check=True, capture_output=True).stdout)
+        shutil.rmtree(folder / "m.zarr")
+        size = f"{frames * frame.nbytes / 1e6:,.0f} MB file"
+        yield Row("peak memory", "process", size, f"{peak_kb / 1e3:.0f} MB")
+
+
+def measure(quick: bool) -> Iterator[Row]:
+    rounds, size, count = (1, 2 * 10**7, 4) if quick else (3, 2 * 10**9, 200)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        yield recording(folder, (1600, 2048), size, rounds)
+        yield recording(folder, (64, 1024), size // 8, rounds)
+        for rig, choices in [
+            ("psoct", [["entropy", "retardation"]]),
+            ("oct", [["ballistic"], ["intensity"]]),
+        ]:
+            source = simulated(rig, folder, count)
+            yield from (processing(source, products, rounds) for products in choices)
+            shutil.rmtree(source)
+        if sys.platform == "linux":
+            yield from memory(folder, count // 2)
+
+
+if __name__ == "__main__":
+    kills, results = int(sys.argv[1]) if len(sys.argv) > 1 else 50, []
+    with tempfile.TemporaryDirectory() as scratch:
+        for seed in range(kills):
+            results.append(kill_and_check(Path(scratch), seed))
+            print("kill {}: {} frames reported, {} kept".format(seed + 1, *results[-1]), flush=True)
+    print(
+        f"all {kills} are sound and unfinished; {sum(kept for _, kept in results)} frames checked"
+    )
