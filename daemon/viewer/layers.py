@@ -70,10 +70,6 @@ class Layer:
         return Image(values, frame, (dims[0], dims[1]))
 
 
-def _plane(*index: int) -> Callable[[Values], Values]:
-    return lambda data: data[index]
-
-
 def _channel(index: int) -> Callable[[Values], Values]:
     return lambda data: data.reshape(-1, *data.shape[-2:])[index]
 
@@ -156,15 +152,16 @@ def _oct() -> dict[str, Layer]:
     layers = _tomography()
     return layers | {
         "ballistic": replace(layers["intensity"], title="Ballistic", product="ballistic"),
+        "remainder": replace(layers["intensity"], title="Remainder", product="remainder"),
         "raw": Layer("Raw spectra", "raw", pick=_channel(0)),
     }
 
 
-def _polarimetry(product: str, components: int) -> dict[str, Layer]:
+def _polarimetry(components: int) -> dict[str, Layer]:
     """All from the Stokes image, which is what a sweep's recording holds."""
-    s0 = Layer("S₀", product, pick=_plane(0))
+    product = "stokes"
     layers = {
-        "s0": s0,
+        "s0": Layer("S₀", product, pick=lambda stokes: stokes[0]),
         "dolp": Layer("DoLP", product, "viridis", (0, 1), unit="", pick=_degree_of(slice(1, 3))),
         "aolp": Layer("AoLP", product, pick=_aolp_deg, **_ORIENTATION),
     }
@@ -180,7 +177,7 @@ def _polarimetry(product: str, components: int) -> dict[str, Layer]:
 
 
 def _underwater() -> dict[str, Layer]:
-    layers = _polarimetry("stokes", 3)
+    layers = _polarimetry(3)
     return layers | {
         "s0": replace(layers["s0"], title="Before: total intensity"),
         "descattered": Layer("After: descattered", "descattered"),
@@ -191,7 +188,7 @@ def _underwater() -> dict[str, Layer]:
 LAYERS: dict[str, dict[str, Layer]] = {
     "psoct": _psoct(),
     "oct": _oct(),
-    "lctf": _polarimetry("stokes", 4),
+    "lctf": _polarimetry(4) | {"residual": Layer("Fit residual", "residual", "magma")},
     "underwater": _underwater(),
 }
 

@@ -89,6 +89,8 @@ class Command(Strict):
         "sweep",
         "sweep_pause",
         "sweep_resume",
+        "sweep_abort",
+        "preview",
     ]
     args: dict[str, Any] | None = None
 

@@ -26,6 +26,8 @@ function card({ name, instruction, optional, options = {} }) {
   const fields = inputs.map((input) => field(labelled(input.name)[0], input, labelled(input.name)[1], options[input.name]));
   return {
     node: el("div.item.stack", { id: `step-${name}` }, head, el("p.hint", {}, instruction), ...fields, report, outcome, error),
+    name,
+    progress: ({ done, total }) => run.disabled && setText(outcome, `Measuring: ${done} of ${total}`),
     show(calibration) {
       const inForce = calibration?.report[name];
       setText(mark, inForce ? "✓ in force" : optional ? "optional" : "");
@@ -40,6 +42,10 @@ on("daemon", async () => {
   cards = steps.map(card);
   node.replaceChildren(...cards.map((each) => each.node));
   if (!steps.length) node.append(el("p.hint", {}, "This rig has no calibration steps."));
+});
+
+on("event", ({ subject, details }) => {
+  if (subject === "calibration_progress") cards.find((each) => each.name === details.step)?.progress(details);
 });
 
 on("status", (status) => status && cards.forEach((each) => each.show(status.calibration)));

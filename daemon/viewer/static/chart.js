@@ -72,7 +72,7 @@ export class Chart {
     const toX = (x) => left + ((x - x0) / (x1 - x0)) * (right - left);
     const toY = (y) => bottom - ((y - y0) / (y1 - y0)) * (bottom - top);
 
-    for (const [value, text] of ticks(y0, y1, (bottom - top) / 22)) {
+    for (const [value, text] of ticks(y0, y1, Math.max(5, (bottom - top) / 22))) {
       write(pen, text, left - 6, toY(value), theme.faint, "right");
       pen.fillStyle = "#1d2530";
       pen.fillRect(left, Math.round(toY(value)), right - left, 1);

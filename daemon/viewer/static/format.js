@@ -10,7 +10,8 @@ export function number(value, digits = 4) {
   return size >= 10 ** (digits - 1) ? value.toFixed(0) : value.toPrecision(digits);
 }
 
-export const withUnit = (text, unit) => (unit === "°" ? `${text}°` : `${text} ${unit}`.trim());
+/** A unit that is a phrase is left to the colour bar. */
+export const withUnit = (text, unit) => (unit === "°" ? `${text}°` : unit.includes(" ") ? text : `${text} ${unit}`.trim());
 
 export function duration(seconds) {
   const whole = Math.round(seconds);
@@ -26,7 +27,8 @@ export function bytes(count) {
 
 /** Any plain value on one line. */
 export function plain(value) {
-  if (typeof value === "number" || value == null) return number(value);
+  if (value == null) return "–";
+  if (typeof value === "number") return String(Number(number(value)));
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (Array.isArray(value)) return value.map(plain).join(", ");
   if (typeof value === "string") return value;
@@ -46,10 +48,9 @@ export function labelled(key) {
 
 /** A map as pairs of label and text. */
 export const described = (values) =>
-  Object.entries(values).map(([key, value]) => {
-    const [label, unit] = labelled(key);
-    return [label, withUnit(plain(value), value == null ? "" : unit)];
-  });
+  Object.entries(values)
+    .filter(([, value]) => value != null && value !== "")
+    .map(([key, value]) => [labelled(key)[0], withUnit(plain(value), labelled(key)[1])]);
 
 /** What `parse` reads back unchanged. */
 export function typed(value) {

@@ -4,7 +4,14 @@ import { clamp } from "./format.js";
 import { state } from "./state.js";
 
 const MAX_PIXEL_SIZE = 64;
-const zoomOf = (space) => state.zoom[space] ?? { factor: 1, x: 0.5, y: 0.5 };
+const WHOLE = { factor: 1, x: 0.5, y: 0.5 };
+
+/** Until the user zooms, a B-scan far deeper than its panel opens on its top, where the sample is. */
+function zoomOf(info, area) {
+  if (state.zoom[info.space]) return state.zoom[info.space];
+  const spare = area.width / area.height / (aspect(info) ?? Infinity);
+  return info.space === "z,x" && !state.zoom.whole && spare > 2.5 ? { factor: Math.min(spare, 2.5), x: 0.5, y: 0 } : WHOLE;
+}
 
 /** Width over height; null if the image has none, as a spectrum does, and should fill its panel. */
 export function aspect({ shape: [columns, rows], spacing_um: [across, down], space }) {
@@ -16,7 +23,7 @@ export function aspect({ shape: [columns, rows], spacing_um: [across, down], spa
 /** The whole image's rectangle, which is larger than `area` when zoomed in. */
 export function placement(info, area) {
   const ratio = aspect(info) ?? area.width / area.height;
-  const { factor, x, y } = zoomOf(info.space);
+  const { factor, x, y } = zoomOf(info, area);
   const width = factor * Math.min(area.width, area.height * ratio);
   const height = width / ratio;
   const start = (room, size, middle) =>
@@ -34,7 +41,7 @@ export function visiblePart(box, area) {
 /** Zooms by `ratio`, and brings the place `at` under the pointer. */
 export function moveView(info, area, at, pointer, ratio = 1) {
   const box = placement(info, area);
-  const before = zoomOf(info.space).factor;
+  const before = zoomOf(info, area).factor;
   const most = Math.max(4, (before * MAX_PIXEL_SIZE * info.shape[0]) / box.width);
   const factor = clamp(before * ratio, 1, most);
   const middle = (room, size, axis) => at[axis] + ((room / 2 - pointer[axis]) * before) / (size * factor);

@@ -53,7 +53,7 @@ export function addGestures(panel) {
     change({ draft: null });
   };
   canvas.onpointerleave = () => change({ cursor: null });
-  canvas.ondblclick = () => change({ zoom: {} });
+  canvas.ondblclick = () => change({ zoom: { whole: true } });
 
   canvas.onwheel = (event) => {
     event.preventDefault();

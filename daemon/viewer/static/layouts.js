@@ -35,7 +35,7 @@ export function showRig(rig) {
   if (rig === state.rig) return;
   stored = "";
   Object.assign(state, { rig, plots: RIGS[rig].plots, zoom: {}, region: null, wavelength: null, tool: "pan" });
-  Object.assign(state, { point: [0.5, 0.5], pointSpace: "" });
+  Object.assign(state, { point: [0.5, rig.endsWith("oct") ? 0.25 : 0.5], pointSpace: "" });
   const first = Object.keys(RIGS[rig].layouts)[0];
   setPanels(JSON.parse(localStorage.getItem(storageKey())) ?? layout(first).map(panelFor));
   stored = JSON.stringify(state.panels);

@@ -25,7 +25,7 @@ const KEYS = {
   r: toggleRecording,
   p: saveImage,
   h: () => change({ hold: !state.hold }),
-  f: () => change({ zoom: {} }),
+  f: () => change({ zoom: { whole: true } }),
   " ": () => setPlaying(),
   arrowleft: () => step(-1),
   arrowright: () => step(1),

@@ -4,7 +4,7 @@ import { theme } from "./dom.js";
 import { roundDown, ticks } from "./format.js";
 import { catalogue } from "./state.js";
 
-export const COLOUR_BAR_WIDTH = 56;
+export const COLOUR_BAR_WIDTH = 60;
 
 const tile = Object.assign(document.createElement("canvas"), { width: 7, height: 7 });
 {
@@ -63,16 +63,33 @@ export function colourBar(pen, left, height, { limits: [low, high], unit }, colo
   }
   pen.fillStyle = gradient;
   pen.fillRect(x, top, 9, bottom - top);
-  const step = unit === "°" && high - low >= 90 && high - low <= 360 ? 45 : undefined;
-  for (const [value, text] of ticks(low, high, (bottom - top) / 30, step)) {
+  const step = unit === "°" && high - low >= 90 && high - low <= 360 ? (high - low > 90 ? 45 : 15) : undefined;
+  for (const [value, text] of ticks(low, high, Math.min(8, (bottom - top) / 30), step)) {
     const y = Math.round(bottom - ((value - low) / (high - low)) * (bottom - top));
     write(pen, text, x + 14, y, theme.soft);
     pen.fillRect(x + 9, y, 3, 1);
   }
-  write(pen, unit === "°" ? "deg" : unit, x, 8, theme.soft);
+  const room = COLOUR_BAR_WIDTH - 10;
+  if (pen.measureText(unit).width <= room) write(pen, unit === "°" ? "deg" : unit, x, 8, theme.soft);
+  else {
+    pen.save();
+    pen.translate(left + COLOUR_BAR_WIDTH - 7, (top + bottom) / 2);
+    pen.rotate(-Math.PI / 2);
+    write(pen, unit, 0, 0, theme.faint, "center");
+    pen.restore();
+  }
   if (!masked) return;
   hatch(pen, { left: x, top: height - 17, width: 9, height: 9 });
   write(pen, "mask", x + 14, height - 12, theme.faint);
+}
+
+/** Thumbs at the edges, as of a scroll bar, so that a zoomed view is never taken for the whole. */
+export function extentMarks(pen, box, seen) {
+  const [across, down] = [seen.width / box.width, seen.height / box.height];
+  const [left, top] = [seen.left + (seen.left - box.left) * across, seen.top + (seen.top - box.top) * down];
+  pen.fillStyle = theme.accent;
+  if (across < 0.99) pen.fillRect(left, seen.top + seen.height - 2, Math.max(6, seen.width * across), 2);
+  if (down < 0.99) pen.fillRect(seen.left + seen.width - 2, top, 2, Math.max(6, seen.height * down));
 }
 
 /** Strokes the current path so that it shows on any colour. */

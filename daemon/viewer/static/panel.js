@@ -5,7 +5,7 @@ import { el, fitCanvas, select, setText, theme } from "./dom.js";
 import { duration, number, withUnit } from "./format.js";
 import { placement, visiblePart } from "./geometry.js";
 import { addGestures } from "./gestures.js";
-import { COLOUR_BAR_WIDTH, colourBar, crosshair, guide, hatch, rectangle, scaleBars } from "./marks.js";
+import { COLOUR_BAR_WIDTH, colourBar, crosshair, extentMarks, guide, hatch, rectangle, scaleBars } from "./marks.js";
 import { Raster } from "./raster.js";
 import { catalogue, change, layerOf, panelFor, state } from "./state.js";
 import { targetFree } from "./target_free.js";
@@ -19,7 +19,7 @@ export function layerTitles() {
   const titles = Object.fromEntries(Object.entries(catalogue.layers[state.rig]).map(([key, l]) => [key, l.title]));
   const covered = Object.values(catalogue.layers[state.rig]).map((layer) => layer.product);
   for (const name of Object.keys(state.status?.rig === state.rig ? state.status.products : {})) {
-    if (!covered.includes(name) && !/jones|stokes/.test(name)) titles[name] ??= name;
+    if (!covered.includes(name) && !/jones|stokes|field|rank/.test(name)) titles[name] ??= name;
   }
   return titles;
 }
@@ -130,6 +130,7 @@ export class Panel {
     if (draft?.space === space) rectangle(pen, box, draft.corners, draft.tool === "region" ? theme.warn : theme.good);
     if (cursor?.space === space) crosshair(pen, box, cursor.at, "#fff");
     scaleBars(pen, this.info, box, seen);
+    extentMarks(pen, box, seen);
   }
 
   get hasPoint() {

@@ -25,7 +25,7 @@ export const RIGS = {
     title: "Spectropolarimeter",
     plots: ["histogram", "stokes_spectrum", "s0_spectrum"],
     layouts: {
-      Overview: ["raw", "s0", "dop", "dolp", "aolp+dolp", "ellipticity"],
+      Overview: ["s0", "dop", "aolp+dolp", "raw", "dolp", "s3"],
       Stokes: ["s0", "s1", "s2", "s3"],
       Align: ["raw"],
     },

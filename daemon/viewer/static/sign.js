@@ -6,25 +6,27 @@ import { expectFrames, pace } from "./pace.js";
 import { emit, on, state } from "./state.js";
 
 const STALE_AFTER_S = 2;
-const SWEEP_STALE_AFTER_S = 15;
+const SWEEP_STALE_AFTER_S = 10;
 const MUTE_AFTER_MS = 6000;
 let progress = { key: "", at: 0 };
 
-/** A sweep may rightly go long without a picture, so its own count of frames is what must move. */
-function staleFor(status) {
-  const { sweep, counters, frame_rate_hz } = status;
-  const exposure_s = Math.max(0, ...Object.values(state.picture?.headers ?? {}).map((h) => h.meta.exposure_s ?? 0));
-  const key = `${status.run} ${counters.acquired} ${sweep?.state}`;
-  if (key !== progress.key) progress = { key, at: performance.now() };
-  if (["running", "pausing"].includes(sweep?.state)) {
-    const silent_s = (performance.now() - progress.at) / 1000;
-    return silent_s > SWEEP_STALE_AFTER_S + 2 * exposure_s ? silent_s : 0;
-  }
+/** For how many seconds a run has owed us a picture; 0 if it does not. */
+function staleFor({ sweep, frame_rate_hz }) {
+  const headers = Object.values(state.picture?.headers ?? {});
+  const exposure_s = Math.max(0, ...headers.map((header) => header.meta.exposure_s ?? 0));
+  const frames = Math.max(1, ...headers.map((header) => header.sources.length));
+  const sweeping = ["running", "pausing"].includes(sweep?.state);
   const { silent_s } = pace();
-  const frames = Math.max(1, ...Object.values(state.picture?.headers ?? {}).map((h) => h.sources.length));
+  if (sweeping && !state.picture?.headers.raw) {
+    // Bands come together near a sweep's end, so until then it is the sweep that must move.
+    const key = `${sweep.recording} ${sweep.done}`;
+    if (key !== progress.key) progress = { key, at: performance.now() };
+    const stuck_s = (performance.now() - progress.at) / 1000;
+    return stuck_s > SWEEP_STALE_AFTER_S + 2 * exposure_s && silent_s > SWEEP_STALE_AFTER_S ? stuck_s : 0;
+  }
   const period_s = frames * Math.max(exposure_s, frame_rate_hz ? Math.min(1 / frame_rate_hz, 2) : 0);
-  const shown = state.picture?.panels.some((panel) => panel.shape);
-  return shown && silent_s > STALE_AFTER_S + 2 * period_s ? silent_s : 0;
+  const allowed_s = sweeping ? SWEEP_STALE_AFTER_S + 2 * exposure_s : STALE_AFTER_S + 2 * period_s;
+  return silent_s > allowed_s ? silent_s : 0;
 }
 
 /** A kind, a headline and a line of detail. */

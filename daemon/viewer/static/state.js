@@ -16,7 +16,7 @@ export const state = {
   selected: 0,
   tool: "pan",
   hold: false,
-  /** `{ factor, x, y }` by space. Panels with the same axes share a space, and move together. */
+  /** `{ factor, x, y }` by space. Panels with the same axes move together. `whole` shows all. */
   zoom: {},
   cursor: null,
   point: [0.5, 0.5],

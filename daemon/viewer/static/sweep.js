@@ -3,11 +3,11 @@
 import { attempt, button, el, field, setText } from "./dom.js";
 import { bytes, duration, number, parse, typed } from "./format.js";
 import { command } from "./link.js";
-import { on, state } from "./state.js";
+import { on } from "./state.js";
 
 const FIELDS = {
   wavelengths_nm: ["Wavelengths", "nm", "A list, or START:STOP:STEP"],
-  angles_deg: ["Angles", "°", "A list, or paper, optimal4, optimal5, optimal6 or one-shot"],
+  angles_deg: ["Angles", "deg", "A list, or paper, optimal4, optimal5, optimal6 or one-shot"],
   exposure_s: ["Exposure", "s", "auto, one value, or one for each band"],
   average: ["Average", "frames", "Frames at each position"],
   repeats: ["Repeats", "", "How many sweeps"],
@@ -18,6 +18,7 @@ const GOING = ["running", "pausing", "paused", "waiting"];
 const inputs = Object.keys(FIELDS).map((name) => el("input", { name, autocomplete: "off" }));
 const [estimate, where, error] = [el("p.hint", { id: "sweep-estimate" }), el("p.hint"), el("p.error")];
 const [phase, left] = [el("h3.grow", { id: "sweep-state" }), el("span.hint")];
+const problems = el("p.error");
 const bar = el("progress", { value: 0 });
 
 async function sweep(dry_run) {
@@ -33,12 +34,14 @@ const action = (label, work) => {
 const begin = action("Start sweep", () => sweep(false));
 const pause = action("Pause", () => command("sweep_pause"));
 const resume = action("Resume", () => command("sweep_resume"));
-const abort = action("Abort", () => command("stop"));
+const abort = action("Abort", () => command("sweep_abort"));
 begin.classList.add("go", "grow");
 
-const progress = el("div.item.stack", {}, el("div.row", {}, phase, left), bar, where, el("div.row", {}, pause, resume, abort));
+const progress = el("div.item.stack", {}, el("div.row", {}, phase, left), bar, where, problems, el("div.row", {}, pause, resume, abort));
 const fields = inputs.map((input) => field(FIELDS[input.name][0], input, ...FIELDS[input.name].slice(1)));
-const buttons = el("div.row", {}, action("Estimate", () => sweep(true)), begin);
+const preview = action("Preview", () => command("preview"));
+preview.title = "Run the camera alone, to focus and to move devices by hand";
+const buttons = el("div.row", {}, preview, action("Estimate", () => sweep(true)), begin);
 export const sweepPage = { node: el("div.stack", {}, progress, ...fields, buttons, estimate, error) };
 
 /** An even series as START:STOP:STEP. */
@@ -50,7 +53,7 @@ function brief(value) {
 
 on("status", (status) => {
   if (status?.rig !== "lctf") return;
-  for (const input of inputs) input.placeholder = brief(state.status.settings.acquisition[input.name]);
+  for (const input of inputs) input.placeholder = brief(status.settings.acquisition[input.name]) || "default";
   const now = status.sweep;
   progress.hidden = !now;
   if (!now) return;
@@ -66,6 +69,7 @@ on("status", (status) => {
     now.retries && `${now.retries} retried`,
   ];
   setText(where, facts.filter(Boolean).join(" · "));
+  setText(problems, now.problems.join("\n"));
   pause.hidden = !going || now.state === "paused";
   resume.hidden = !["paused", "aborted", "failed"].includes(now.state);
   abort.hidden = !going;

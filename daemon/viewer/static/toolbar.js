@@ -42,7 +42,7 @@ on("layout", () => {
     el("span.gap"),
     segments(...tools),
     segments(
-      button("Fit", () => change({ zoom: {} }), "Show whole images (F, or double-click)"),
+      button("Fit", () => change({ zoom: { whole: true } }), "Show whole images (F, or double-click)"),
       flag("True aspect", "trueAspect", "Otherwise images fill their panels"),
       flag("Plots", "showPlots", "Hidden plots cost the daemon nothing"),
       flag("Hold", "hold", "Freeze the picture; acquisition goes on (H)"),
