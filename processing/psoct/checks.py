@@ -29,6 +29,22 @@ def as_field(jones: ArrayLike, *, states: tuple[int, ...] = (1, 2)) -> NDArray[n
     return field
 
 
+def with_two_states(field: NDArray[np.complex64]) -> NDArray[np.complex64]:
+    """A field of one input state gains a dark second one, since kernels take whole matrices."""
+    if field.shape[3] == 2:
+        return field
+    both = np.zeros((*field.shape[:3], 2), np.complex64)
+    both.reshape(-1)[::2] = field.reshape(-1)
+    return both
+
+
+def as_image(name: str, image: ArrayLike) -> NDArray[np.float32]:
+    array = np.asarray(image)
+    if array.ndim != 2 or array.dtype.kind not in "fiu":
+        raise ValueError(f"{name} must be a real image (x, z), not {array.dtype} {array.shape}")
+    return np.require(array, np.float32, "CAE")
+
+
 def within_float32(jones: ArrayLike) -> tuple[ArrayLike, float]:
     """A double-precision field divided by a power of two that makes it fit, and that divisor."""
     array = np.asanyarray(jones)
@@ -36,7 +52,7 @@ def within_float32(jones: ArrayLike) -> tuple[ArrayLike, float]:
         return array, 1.0
     size = np.abs(np.asarray(array))
     peak = float(size.max(where=np.isfinite(size), initial=0))
-    unit = math.ldexp(1.0, max(math.frexp(peak)[1] - 64, -1000))
+    unit = math.ldexp(1.0, max(math.frexp(peak)[1] - 32, -1000))
     with np.errstate(invalid="ignore"):
         return array * (1 / unit), unit
 

@@ -6,8 +6,7 @@ tie between k roots of a polynomial costs all but 1/k of their digits.
 """
 
 from stokesd.processing.jit import inline
-from stokesd.processing.psoct.elementary import trisected
-from stokesd.processing.psoct.lanes import (
+from stokesd.processing.lanes import (
     Lanes,
     Pointer,
     at_least,
@@ -23,6 +22,7 @@ from stokesd.processing.psoct.lanes import (
     sqrt,
     where,
 )
+from stokesd.processing.psoct.elementary import trisected
 
 _ABOVE = 5e-7  # Inverse iteration from just above an eigenvalue stays defined at a tie.
 

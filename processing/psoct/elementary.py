@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from stokesd.processing.jit import inline
-from stokesd.processing.psoct.lanes import (
+from stokesd.processing.lanes import (
     Lanes,
     at_least,
     at_most,

@@ -1,8 +1,8 @@
 """Entropy from eigenvalues, with its corrections for few samples and for noise."""
 
 from stokesd.processing.jit import inline
+from stokesd.processing.lanes import Lanes, at_least, sqrt
 from stokesd.processing.psoct.elementary import TINY, information
-from stokesd.processing.psoct.lanes import Lanes, at_least, sqrt
 
 
 @inline

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline, kernel
+from stokesd.processing.lanes import WIDTH, Pointer, full, get, pointer, put, shift
 from stokesd.processing.psoct import layout as at
 from stokesd.processing.psoct import window
-from stokesd.processing.psoct.lanes import WIDTH, Pointer, full, get, pointer, put, shift
 from stokesd.processing.psoct.layout import Plan
 from stokesd.processing.psoct.solve import BLOCK, has_signal, solve
 

@@ -26,8 +26,9 @@ DIATTENUATION = 47
 DOPU = 48
 SNR = 49
 NOISE_ENTROPIES = 51
-COMPONENTS = 55  # four interleaved Jones matrices
-SLOTS = 87
+STATE_ANGLE = 55
+COMPONENTS = 56  # four interleaved Jones matrices
+SLOTS = 89  # odd, which spreads blocks over the sets of the cache
 
 
 class Plan(NamedTuple):

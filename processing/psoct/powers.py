@@ -3,36 +3,73 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stokesd.processing.jit import kernel
+from stokesd.processing.jit import inline, kernel
+from stokesd.processing.lanes import (
+    WIDTH,
+    Lanes,
+    Pointer,
+    conj,
+    dot,
+    get_matrices,
+    pointer,
+    put,
+    shift,
+)
 from stokesd.processing.psoct import checks
+from stokesd.processing.psoct.samples import power
 from stokesd.processing.threads import over_rows
 
 _GRAIN = 1 << 16  # pixels
 
 
+@inline
+def _put_stokes(out: Pointer, step: int, h: Lanes, v: Lanes) -> None:
+    """Eq. 25, but with our sign of S3."""
+    cross = 2 * (conj(h) * v)
+    put(out, 0, dot(h, h) + dot(v, v))
+    put(shift(out, step), 0, dot(h, h) - dot(v, v))
+    put(shift(out, 2 * step), 0, cross.real)
+    put(shift(out, 3 * step), 0, cross.imag)
+
+
 @kernel
-def _intensity(parts: NDArray[np.float32], states: int, out: NDArray[np.float32]) -> None:
-    if states == 1:
-        for i in range(len(out)):
-            out[i] = (parts[4 * i] ** 2 + parts[4 * i + 1] ** 2) + (
-                parts[4 * i + 2] ** 2 + parts[4 * i + 3] ** 2
-            )
-    else:
-        for i in range(len(out)):
-            total = np.float32(0)
-            for part in range(8):
-                total += parts[8 * i + part] ** 2
-            out[i] = total
+def _powers(field: int, out: int, pixels: int, stokes: bool, start: int, stop: int) -> None:
+    """The last block overlaps the one before, so the span must hold a whole one."""
+    for block in range(start, stop, WIDTH):
+        first = min(block, stop - WIDTH)
+        matrix = get_matrices(shift(pointer(field), 8 * first))
+        target = shift(pointer(out), first)
+        if stokes:
+            _put_stokes(target, 2 * pixels, matrix[0], matrix[2])
+            _put_stokes(shift(target, pixels), 2 * pixels, matrix[1], matrix[3])
+        else:
+            put(target, 0, power(matrix))
+
+
+def _images(field: NDArray[np.complex64], stokes: bool, threads: int | None) -> NDArray[np.float32]:
+    matrices = checks.with_two_states(field).reshape(-1, 2, 2)
+    count = len(matrices)
+    if count < WIDTH:
+        matrices = np.pad(matrices, ((0, WIDTH - count), (0, 0), (0, 0)))
+    pixels = len(matrices)
+    out = np.empty((8 if stokes else 1, pixels), np.float32)
+
+    def work(start: int, stop: int) -> None:
+        first = min(start, stop - WIDTH)
+        _powers(matrices.ctypes.data, out.ctypes.data, pixels, stokes, first, stop)
+
+    over_rows(work, pixels, threads, grain=_GRAIN)
+    return out[:, :count]
 
 
 def intensity(jones: ArrayLike, *, threads: int | None = None) -> NDArray[np.float32]:
     """The polarization-insensitive intensity (x, z): the summed power of all elements, linear."""
     field = checks.as_field(jones)
-    return np.einsum("xzp,xzp->xz", *[field.view(np.float32).reshape(*field.shape[:2], -1)] * 2)
+    return _images(field, False, threads).reshape(field.shape[:2])
 
 
 def stokes_vectors(jones: ArrayLike, *, threads: int | None = None) -> NDArray[np.float32]:
-    """(4, state, x, z). Jones (1, i) has S3 > 0, the opposite of Eq. 25."""
-    h, v = checks.as_field(jones).transpose(2, 3, 0, 1)
-    ph, pv, cross = abs(h) ** 2, abs(v) ** 2, 2 * h.conj() * v
-    return np.ascontiguousarray(np.stack([ph + pv, ph - pv, cross.real, cross.imag]))
+    """The Stokes vector of each input state's echo, (4, state, x, z). Jones (1, i) has S3 > 0."""
+    field = checks.as_field(jones)
+    both = _images(field, True, threads).reshape(4, 2, *field.shape[:2])
+    return np.ascontiguousarray(both[:, : field.shape[3]])

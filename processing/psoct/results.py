@@ -32,6 +32,7 @@ OUTPUTS = {
 }
 _ALL = OUTPUTS | {
     "dopu": _Output(at.DOPU),
+    "state_angle": _Output(at.STATE_ANGLE),
     "snr": _Output(at.SNR, 2),
     "raw_eigenvalues": _Output(at.EIGENVALUES, 4),
 }
@@ -44,7 +45,7 @@ def work_for(names: Iterable[str]) -> dict[str, Any]:
     every = wanted & {"components", "retardations", "expected_retardation"}
     return {
         "entropy": bool(wanted & {"entropy", "eigenvalues", "expected_retardation"}),
-        "states": bool(wanted & {"dopu", "snr"}),
+        "states": bool(wanted & {"dopu", "snr", "state_angle"}),
         "components": 4 if every else int(axis or bool(wanted & {"retardation", "local_jones"})),
         "matrices": bool(wanted & {"local_jones", "components"}),
         "axis": axis,

@@ -6,8 +6,7 @@ Written as a0 I + a . sigma, the matrix has the eigenvalues a0 + r and a0 - r, w
 import math
 
 from stokesd.processing.jit import inline
-from stokesd.processing.psoct.elementary import TINY, upper_angle
-from stokesd.processing.psoct.lanes import (
+from stokesd.processing.lanes import (
     Lanes,
     at_least,
     conj,
@@ -17,6 +16,7 @@ from stokesd.processing.psoct.lanes import (
     sqrt,
     where,
 )
+from stokesd.processing.psoct.elementary import TINY, upper_angle
 
 
 @inline

@@ -7,9 +7,7 @@ and divisions with the next one's.
 import math
 
 from stokesd.processing.jit import inline
-from stokesd.processing.psoct import eigen, entropy, retarder
-from stokesd.processing.psoct import layout as at
-from stokesd.processing.psoct.lanes import (
+from stokesd.processing.lanes import (
     WIDTH,
     Lanes,
     Pointer,
@@ -26,6 +24,9 @@ from stokesd.processing.psoct.lanes import (
     sqrt,
     where,
 )
+from stokesd.processing.psoct import eigen, entropy, retarder
+from stokesd.processing.psoct import layout as at
+from stokesd.processing.psoct.elementary import upper_angle
 from stokesd.processing.psoct.layout import Plan
 
 BLOCK = at.SLOTS * WIDTH
@@ -69,6 +70,8 @@ def _states(block: Pointer, plan: Plan) -> None:
         slot = 6 + 6 * column  # of the elements 02 and 13
         cross = pair(get(block, slot), get(block, slot + 1))
         polarized = polarized + sqrt((h - v) * (h - v) + 4 * dot(cross, cross))
+        if column == 0:
+            put(block, at.STATE_ANGLE, upper_angle(2 * sqrt(dot(cross, cross)), h - v))
         if plan.groups > 2:
             n_h, n_v = get(block, at.VARIANCES + column), get(block, at.VARIANCES + column + 2)
             put(block, at.SNR + column, (h + v) / (n_h + n_v))

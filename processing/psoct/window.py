@@ -8,8 +8,7 @@ A-line of a tile has its own power-of-two scale, since products of eight amplitu
 import math
 
 from stokesd.processing.jit import inline
-from stokesd.processing.psoct import layout as at
-from stokesd.processing.psoct.lanes import (
+from stokesd.processing.lanes import (
     WIDTH,
     Lanes,
     Pointer,
@@ -23,6 +22,7 @@ from stokesd.processing.psoct.lanes import (
     shift,
     where,
 )
+from stokesd.processing.psoct import layout as at
 from stokesd.processing.psoct.layout import Plan
 from stokesd.processing.psoct.samples import power, put_sample, scaled
 
