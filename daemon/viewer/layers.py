@@ -74,8 +74,13 @@ def _channel(index: int) -> Callable[[Values], Values]:
     return lambda data: data.reshape(-1, *data.shape[-2:])[index]
 
 
-def _normalised(*index: int) -> Callable[[Values], Values]:
-    return lambda stokes: stokes[index] / stokes[(0, *index[1:])]
+def _lit(s0: Values, values: Values) -> Values:
+    """Without light there is no polarization."""
+    return np.where(s0 > 0, values, np.float32(np.nan))
+
+
+def _normalised(component: int, *state: int) -> Callable[[Values], Values]:
+    return lambda s: _lit(s[0, *state], s[component, *state] / s[0, *state])
 
 
 def _element_db(row: int, column: int) -> Callable[[Values], Values]:
@@ -87,16 +92,16 @@ def _degrees(radians: Values) -> Values:
 
 
 def _degree_of(components: slice) -> Callable[[Values], Values]:
-    return lambda s: np.sqrt(np.square(s[components]).sum(axis=0)) / s[0]
+    return lambda s: _lit(s[0], np.sqrt(np.square(s[components]).sum(axis=0)) / s[0])
 
 
 def _aolp_deg(s: Values) -> Values:
     angle = _degrees(np.arctan2(s[2], s[1])) / 2
-    return np.where(angle < 0, angle + 180, angle)
+    return _lit(s[0], np.where(angle < 0, angle + 180, angle))
 
 
 def _ellipticity_deg(s: Values) -> Values:
-    return _degrees(np.arctan2(s[3], np.hypot(s[1], s[2]))) / 2
+    return _lit(s[0], _degrees(np.arctan2(s[3], np.hypot(s[1], s[2]))) / 2)
 
 
 def _over(layer: Layer, under: Layer, name: str) -> Layer:

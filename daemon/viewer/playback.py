@@ -58,6 +58,8 @@ class Playback:
 
     def _add(self, recording: str, product: str, seq: int) -> None:
         try:
-            self._frames[product] = fetch(self._client, recording, product, seq=seq, process=True)[0]
+            self._frames[product] = fetch(self._client, recording, product, seq=seq, process=True)[
+                0
+            ]
         except CommandError as error:
             self._missing[product] = error.message

@@ -1,5 +1,6 @@
 """A viewer in a process of its own, and Chromium to look at it."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -76,3 +77,9 @@ def set_hidden(page, hidden):
         }""",
         hidden,
     )
+
+
+def decode(message):
+    """A message from the viewer's server: its JSON and its payload."""
+    end = 4 + int.from_bytes(message[:4], "little")
+    return json.loads(message[4:end]), message[end:]
