@@ -5,7 +5,16 @@ import math
 import time
 from threading import Event, Thread
 
-from stokesd.drivers.kinds import DeviceError, DeviceTimeout, Interrupted, Scan, Scanner, Shutter
+from stokesd.drivers.kinds import (
+    DeviceError,
+    DeviceTimeout,
+    FrameSource,
+    Interrupted,
+    RawFrame,
+    Scan,
+    Scanner,
+    Shutter,
+)
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +36,8 @@ class Beam:
         self._fault: Exception | None = None
         self._poller = Thread(target=self._poll_scanner, name="scanner-watch", daemon=True)
         self._guard = Thread(target=self._guard_sample, name="beam-watch", daemon=True)
-        self.frame_due_at = math.inf
-        """The `time.monotonic` after which the detector counts as stalled."""
+        self._frame_due_at = math.inf
+        self._cancel = Event()
 
     def turn_on(self, scan: Scan | None, cancel: Event) -> int:
         """Set the beam moving, then let it pass. Returns how many points went by in the dark."""
@@ -44,12 +53,29 @@ class Beam:
         return dark
 
     def turn_off(self) -> None:
-        """Block the beam, then park. A failure is kept for `raise_fault`."""
+        """Block the beam, then park. A failure is logged, and raised by the next `read`."""
         self._over.set()
         if self._guard.is_alive():
             self._guard.join()
 
-    def raise_fault(self) -> None:
+    def read(self, detector: FrameSource, due_s: float, cancel: Event) -> RawFrame:
+        """The next frame. If that takes over `due_s`, or anything fails, the beam is cut."""
+        self._frame_due_at, self._cancel = time.monotonic() + due_s, cancel
+        try:
+            self._raise_fault()
+            if cancel.is_set():
+                raise Interrupted
+            # While it lasts, the watchdog passes `cancel` on, and adds its own reasons.
+            frame = detector.read(self._over if self._guard.is_alive() else cancel)
+        except (DeviceTimeout, Interrupted):
+            self._raise_fault()
+            raise
+        finally:
+            self._frame_due_at = math.inf
+        self._raise_fault()
+        return frame
+
+    def _raise_fault(self) -> None:
         if self._fault:
             raise self._fault
 
@@ -72,7 +98,9 @@ class Beam:
 
     def _guard_sample(self) -> None:
         while not self._over.wait(_WATCH_S):
-            if self._shutter and time.monotonic() > self.frame_due_at:
+            if self._cancel.is_set():
+                self._fail(Interrupted())
+            elif self._shutter and time.monotonic() > self._frame_due_at:
                 problem = "is late with a frame, so the beam was blocked"
                 self._fail(DeviceTimeout(self._detector, problem, "Check its trigger and gate"))
         self._make_safe()

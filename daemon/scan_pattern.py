@@ -83,6 +83,7 @@ class ScanPlan:
             "scan_volume": volume,
             "scan_line": line,
             "scan_lines": self.lines,
+            "scan_backward": self.backward(frame),
             "scan_x_mm": float(x),
             "scan_y_mm": float(y),
             "scan_angle_deg": self.pattern.angle_deg,

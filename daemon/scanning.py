@@ -1,7 +1,6 @@
 """A detector, a scanner and a shutter, run as one source of frames that know their place."""
 
 import math
-import time
 from dataclasses import replace
 from threading import Event
 from typing import cast
@@ -14,7 +13,6 @@ from stokesd.daemon.scan_pattern import ScanPattern, ScanPlan
 from stokesd.daemon.stream import Stream
 from stokesd.drivers.kinds import (
     DeviceFault,
-    DeviceTimeout,
     FrameFormat,
     FrameSource,
     GatedSource,
@@ -29,6 +27,7 @@ from stokesd.drivers.kinds import (
 
 _FIRST_LEAD_S, _LONGEST_LEAD_S = 0.1, 5.0
 _GATE_MARGIN_S = 0.02
+_MOST_RESTARTS = 3
 
 
 def scanned_stream(devices: Devices, pattern: ScanPattern) -> Stream:
@@ -109,22 +108,11 @@ class _Shuttered:
         return self._fetch(cancel)
 
     def _fetch(self, cancel: Event) -> RawFrame:
-        """The detector's next frame, unless the watchdog has found a fault by then."""
-        beam = self._beam
-        assert beam
-        beam.raise_fault()
+        assert self._beam
+        due_s = 1 / (self.frame_rate_hz or math.inf) + self._stall_s
         # The transfer from a detector with dead time takes as long as it takes.
-        if not getattr(self._detector, "dead_time", False):
-            period_s = 1 / (self.frame_rate_hz or math.inf)
-            beam.frame_due_at = time.monotonic() + period_s + self._stall_s
-        try:
-            frame = self._detector.read(cancel)
-        except DeviceTimeout:
-            beam.raise_fault()
-            raise
-        beam.frame_due_at = math.inf
-        beam.raise_fault()
-        return frame
+        slow = getattr(self._detector, "dead_time", False)
+        return self._beam.read(self._detector, math.inf if slow else due_s, cancel)
 
 
 class _Scanned(_Shuttered):
@@ -181,7 +169,7 @@ class _Continuous(_Scanned):
     _number = 0
 
     def _next(self, cancel: Event) -> RawFrame:
-        interrupted = 0
+        interrupted = restarts = 0
         while True:
             if self._beam is None:
                 self._begin(cancel)
@@ -190,6 +178,9 @@ class _Continuous(_Scanned):
             if frame.meta.get("rearmed"):
                 # Nobody knows how many gates it missed: scan again from the line that is due.
                 interrupted += frame.lost_before + 1
+                if (restarts := restarts + 1) > _MOST_RESTARTS:
+                    problem = f"overflowed in {restarts} scans in a row"
+                    raise DeviceFault(self.name, problem, "Lower the rate of data")
                 self.stop()
                 continue
             self._number += frame.lost_before + 1

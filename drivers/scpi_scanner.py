@@ -24,7 +24,7 @@ _TWO_CHANNELS = r"33(522A|5(10|12|20|22)B|6(12|22)A)"
 _CHANNELS = (1, 2)
 _LEAST_VPP = 0.002
 _FULL_SCALE = 32767
-_MOST_POINTS = 1_000_000
+_FEWEST_POINTS, _MOST_POINTS = 32, 1_000_000
 _SLOWEST_BYTES_PER_S = 1e5
 _SYNC_MARGIN_S = 0.005
 
@@ -117,9 +117,9 @@ class ScpiScanner:
 
     def _waves(self, scan: Scan) -> list[NDArray[np.float64]]:
         """Sync rises at the start of channel 1's waveform, so that is one period, gate first."""
-        first = scan.period - scan.gated - (scan.period if scan.lead_in else 0)
-        fast, slow = np.roll(scan_volts(self.name, self._settings, scan), -first, axis=1)
-        if np.ptp(fast.reshape(-1, scan.period), axis=0).max() > 1e-6:
+        first = -scan.gated if scan.lead_in else scan.period - scan.gated
+        fast, slow = np.roll(scan_volts(self.name, self._settings, scan), -first, axis=1).round(6)
+        if np.ptp(fast.reshape(-1, scan.period), axis=0).max() > 1e-5:
             problem = "can gate only a scan whose fast axis is the same on every line"
             remedy = "Turn off bidirectional, and angle_deg in a raster; or use nidaqmx_scanner"
             raise Unsupported(self.name, problem, remedy)
@@ -133,6 +133,7 @@ class ScpiScanner:
         codes = np.rint(wave * _FULL_SCALE).astype(">i2")
         self._scpi.send(f":OUTP{n}:LOAD INF;:FORM:BORD NORM;:SOUR{n}:BURS:STAT 0", cancel)
         self._send(n, "DATA:VOL:CLE", cancel)
+        self._check_byte_order(n, cancel)
         extra_s = codes.nbytes / _SLOWEST_BYTES_PER_S
         self._scpi.send(f":SOUR{n}:DATA:ARB:DAC scan,", cancel, codes.tobytes(), extra_s)
         for command in (
@@ -146,12 +147,15 @@ class ScpiScanner:
             "BURS:STAT 1",
         ):
             self._send(n, command, cancel)
-        # Swapped bytes would be noise at full scale, and would show in the crest factor.
-        query = f":SOUR{n}:DATA:ATTR:POIN?;:SOUR{n}:DATA:ATTR:CFAC?"
-        points, crest = self._scpi.numbers(query, 2, cancel)
-        rms = float(np.sqrt(np.mean(wave**2)))
-        if points != len(codes) or (rms and not math.isclose(crest, 1 / rms, rel_tol=1e-3)):
-            raise DeviceFault(self.name, "did not store the waveform as it was sent")
+        if self._scpi.number(f":SOUR{n}:DATA:ATTR:POIN? scan", cancel) != len(codes):
+            raise DeviceFault(self.name, "did not store the whole waveform")
+
+    def _check_byte_order(self, n: int, cancel: Event) -> None:
+        """A waveform with its bytes swapped would be noise at full scale."""
+        self._scpi.send(f":SOUR{n}:DATA:ARB:DAC order,", cancel, b"\x40\x00" * _FEWEST_POINTS)
+        mean = self._scpi.number(f":SOUR{n}:DATA:ATTR:AVER? order", cancel)
+        if not math.isclose(mean, 0.5, rel_tol=0.01):
+            raise DeviceFault(self.name, f"read a test waveform of 0.5 as {mean:g}")
 
     def _fade(self, start: NDArray[np.float64], end: NDArray[np.float64], cancel: Event) -> None:
         """Between two sets of amplitude and offset, a row for each channel."""

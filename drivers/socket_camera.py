@@ -39,7 +39,7 @@ class SocketCamera:
 
     def __init__(self, name: str, settings: SocketCameraSettings) -> None:
         self.name = name
-        self._timeout_s = settings.timeout_s
+        self._settings = settings
         self._link = Link(name, settings, Probe(b"ID?\n", rb"STOKESD CAMERA [0-9A-Z]+\n"))
         self._wanted_s = settings.exposure_s
         self._expected: int | None = None
@@ -95,7 +95,7 @@ class SocketCamera:
     def read(self, cancel: Event) -> RawFrame:
         if self._expected is None:
             raise DeviceFault(self.name, "is not acquiring", "Start it first")
-        allowed_s = self._timeout_s + 5 / self.frame_rate_hz
+        allowed_s = self._settings.timeout_s + 5 / self.frame_rate_hz
         deadline = time.monotonic() + allowed_s
         while (fetched := self._fetch(cancel)) is None:
             if time.monotonic() > deadline:

@@ -37,6 +37,7 @@ class Sensor:
         self._exposure_s: float | None = None
         self._drawn = 0
         self._armed_s: float | None = None
+        self._armed_ns = 0
         self._galvos: Galvos | None = None
         self._motion: Motion | None = None
         self._first_gate = 0
@@ -71,7 +72,7 @@ class Sensor:
         self._keep_first = keep_first or single
         galvos = self._table.scan_y_mm
         self._galvos = galvos if gated and isinstance(galvos, Galvos) else None
-        self._armed_s = self._table.now_s()
+        self._armed_ns, self._armed_s = time.time_ns(), self._table.now_s()
         self._motion, self._next, self._single, self.overflowed = None, 0, single, False
 
     def stop(self) -> None:
@@ -136,9 +137,10 @@ class Sensor:
         return end_s - motion.gated * motion.point_s, end_s
 
     def _draw(self, number: int, saturated: bool) -> Exposure:
+        assert self._armed_s is not None
         table = self._table
         start_s, end_s = self._span_s(number)
-        time_ns = time.time_ns() - round(table.wall_s(table.now_s() - end_s) * 1e9)
+        time_ns = self._armed_ns + round(table.wall_s(end_s - self._armed_s) * 1e9)
         if self._galvos and self._motion:
             view = table.view(self._drawn, self.exposure_s, (start_s + end_s - self.exposure_s) / 2)
             data = table.bench.frame(replace(view, beam=self._lit(start_s, end_s)))

@@ -70,8 +70,8 @@ class WaveformGenerator(ScpiDevice):
             "[SOURce#:]DATA:VOLatile:CLEar": lambda n, _: self._clear(n),
             "[SOURce#:]DATA:ARBitrary": lambda n, text: self._store(n, text, 1),
             "[SOURce#:]DATA:ARBitrary:DAC": lambda n, text: self._store(n, text, _FULL_SCALE),
-            "[SOURce#:]DATA:ATTRibute:POINts?": lambda n, _: f"{len(self._wave(n)):+d}",
-            "[SOURce#:]DATA:ATTRibute:CFACtor?": lambda n, _: self._crest_factor(n),
+            "[SOURce#:]DATA:ATTRibute:POINts?": lambda n, arb: f"{len(self._stored(n, arb)):+d}",
+            "[SOURce#:]DATA:ATTRibute:AVERage?": lambda n, arb: f"{self._stored(n, arb).mean():+E}",
         }
 
     def changed(self, header: str) -> None:
@@ -115,9 +115,10 @@ class WaveformGenerator(ScpiDevice):
         playing = self.get("[SOURce#:]FUNCtion", n) == "ARB"
         return self._memory.get((n, self.get(_ARB, n)), np.zeros(1)) if playing else np.zeros(1)
 
-    def _crest_factor(self, n: int) -> str:
-        wave = self._wave(n)
-        return f"{np.abs(wave).max() / (np.sqrt(np.mean(wave**2)) or 1):+.8E}"
+    def _stored(self, n: int, name: bytes) -> NDArray[np.float64]:
+        if (wave := self._memory.get((n, name.decode("latin-1").upper()))) is None:
+            raise Refusal(785, "Specified arb waveform does not exist")
+        return wave
 
     def _volts(self, n: int, wave: NDArray[np.float64]) -> NDArray[np.float64]:
         """A galvo's input is no load at all, so it gets twice what was meant for 50 ohms."""
