@@ -32,7 +32,7 @@ class _Capture(Tap):
     """Keeps A-lines whose sweeps began after it was made."""
 
     def __init__(self, lines: int) -> None:
-        self.frames: list[NDArray[Any]] = []
+        self.frames: list[Acquisition] = []
         self.failure = ""
         self.done = threading.Event()
         self._missing = lines
@@ -41,7 +41,7 @@ class _Capture(Tap):
 
     def acquired(self, acquisition: Acquisition) -> None:
         if self._fresh and not self.done.is_set():
-            self.frames.append(acquisition.data)
+            self.frames.append(acquisition)
             self._missing -= acquisition.data.shape[-2]
             if self._missing <= 0:
                 self.done.set()
@@ -56,8 +56,14 @@ class _Capture(Tap):
 class OctCalibration:
     """Each step that changes the calibration saves a new file, and puts it in force."""
 
-    def __init__(self, host: Host, targets: Targets | None = None) -> None:
-        self._host, self._targets = host, targets
+    def __init__(
+        self,
+        host: Host,
+        targets: Targets | None = None,
+        resampling: Callable[[], NDArray[Any] | None] = lambda: None,
+    ) -> None:
+        """`resampling` gives the curve that the rig uses when the calibration has none."""
+        self._host, self._targets, self._resampling = host, targets, resampling
         self._busy = threading.Lock()
         self._session: Session | None = None
         self._basis: tuple[Calibration | None, str | None] = None, None
@@ -99,7 +105,10 @@ class OctCalibration:
             session.ensure_ready(request)
             angle = session.next_angle_deg if request.angle_deg is None else request.angle_deg
             with self._target(request.model_copy(update={"angle_deg": angle or 0.0})):
-                records = self._capture(session.steps[request.step].lines)
+                frames = self._capture(session.steps[request.step].lines)
+            records = np.concatenate([frame.data for frame in frames], axis=-2)
+            session.scan_step_mm = frames[0].meta.get("scan_step_mm")
+            session.default_resampling = self._resampling()
             before = session.calibration
             result: dict[str, Any] = {"step": request.step, "path": None}
             result["report"] = session.take(request, records)
@@ -151,7 +160,7 @@ class OctCalibration:
         finally:
             host.changes.apply({f"simulation.{key}": before[key] for key in changes})
 
-    def _capture(self, lines: int) -> NDArray[Any]:
+    def _capture(self, lines: int) -> list[Acquisition]:
         """From the run that is going, or from one made for the purpose."""
         host, capture = self._host, _Capture(lines)
         with ExitStack() as after:
@@ -168,4 +177,4 @@ class OctCalibration:
                 seen = len(capture.frames)
         if capture.failure:
             raise CommandError("device", capture.failure)
-        return np.concatenate(capture.frames, axis=-2)
+        return capture.frames

@@ -25,6 +25,8 @@ _ARRAYS = {
         "q_12",
         "q_depth",
         "axial_correlation",
+        "lateral_correlation",
+        "scan_step_mm",
         "residual_jitter",
         "resampling_mark",
     ),
@@ -50,6 +52,10 @@ class Session:
         base.ensure_fits(rig, acquisition)
         self.calibration = replace(base, acquisition=acquisition)
         self.steps = steps_for(input_states)
+        self.scan_step_mm: float | None = None
+        """How far apart the A-lines of the records are, if that is known."""
+        self.default_resampling: Array | None = None
+        """What the rig resamples by when the calibration has no curve."""
         self._format, self._input_states = format, input_states
         self._channels, self._samples = 2 if input_states else 1, format.shape[-1]
         self._dark: Array | None = None
@@ -172,7 +178,8 @@ class Session:
     def _take_sharpness(self, raw: Array, _: StepRequest) -> Report:
         optics = self._optics
         depths = self._samples // (4 if self._input_states == "depth-encoded" else 2)
-        found = oct.sharpen(self._fringes(raw), optics.resampling, optics.dispersion, depths)
+        resampling = self.default_resampling if optics.resampling is None else optics.resampling
+        found = oct.sharpen(self._fringes(raw), resampling, optics.dispersion, depths)
         report = {"added_rad": _plain(found.coefficients), "sharpness_gain": _plain(found.gain)}
         return self._keep("sharpness", report, {"dispersion": found.dispersion})
 
@@ -187,7 +194,7 @@ class Session:
         found = oct.calibrate_polarization(raw, self._optics, arrays["noise"], self._input_states)
         optics, inside = found.optics, slice(*found.depths)
         field, noise = self._field(raw, optics)
-        correlation = psoct.speckle_correlation(field[:, inside], noise[inside])[1]
+        lateral, correlation = psoct.speckle_correlation(field[:64, inside], noise[inside])
         report = {
             "delay_px": optics.delay and _plain(optics.delay),
             "depths_px": list(found.depths),
@@ -195,12 +202,15 @@ class Session:
             "impurity_before": _plain(found.impurity[0]),
             "impurity": _plain(found.impurity[1]),
             "residual_jitter_rad": _plain(found.residual_jitter),
+            "lateral_correlation": _plain(lateral),
             "axial_correlation": _plain(correlation),
             "separation_px": psoct.independent_separation(correlation),
         }
         measured = {
             **{name: getattr(optics, name) for name in ("delay", "q_hv", "q_12", "q_depth")},
             "axial_correlation": correlation,
+            "lateral_correlation": lateral,
+            "scan_step_mm": self.scan_step_mm,
             "residual_jitter": found.residual_jitter,
             "resampling_mark": resampling_mark(arrays),
         }
@@ -217,7 +227,7 @@ class Session:
         report = {"angles_deg": list(axes), "retardation_rad": _plain(retardation)}
         if len(axes) >= len(WAVEPLATE_ANGLES_DEG):
             fit = psoct.fit_axis_plane(np.array(list(axes.values())), np.array(list(axes)))
-            report["error_deg"] = error = _plain(np.abs(fit.error_deg).max())
+            report["error_deg"] = error = _plain(fit.error_deg)
             if not error <= _MOST_AXIS_ERROR_DEG:
                 self._axes = {}
                 raise ValueError(

@@ -1,0 +1,106 @@
+"""One acquisition on its way to products. Each stage runs at most once, and only if asked."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stokesd.daemon.acquisition import Acquisition
+from stokesd.daemon.rigs.psoct.instrument import Instrument
+from stokesd.processing import psoct
+
+_MOST_COHERENCE = 0.03
+
+
+class Frame:
+    def __init__(
+        self,
+        instrument: Instrument,
+        acquisition: Acquisition,
+        outputs: Iterable[str],
+        threads: int | None,
+    ) -> None:
+        """`outputs` are all that will be asked of `local`."""
+        self.instrument, self.settings, self.threads = instrument, instrument.settings, threads
+        self._acquisition, self._outputs = acquisition, tuple(outputs)
+
+    @cached_property
+    def field(self) -> NDArray[np.complex64]:
+        plan = self.instrument.plan
+        field = plan.field(self._acquisition.data, threads=self.threads)
+        field[:, plan.sound_depths :] = np.nan
+        return field
+
+    @cached_property
+    def intensity(self) -> NDArray[np.float32]:
+        return psoct.intensity(self.field, threads=self.threads)
+
+    @cached_property
+    def noise(self) -> NDArray[np.float32] | None:
+        if not self.settings.noise_depths:
+            return self.instrument.noise
+        empty = self.field[:, slice(*self.settings.noise_depths)]
+        power = (np.abs(empty) ** 2).mean(axis=0, dtype=float)
+        # Light reaches H and V in step, and noise does not. Medians pass over fixed lines.
+        shared = np.abs((empty[:, :, 0] * empty[:, :, 1].conj()).mean(axis=0)) ** 2
+        coherence = np.median(shared / (power.prod(axis=1) + 1e-300))
+        if not coherence < _MOST_COHERENCE + 3 / len(empty):
+            raise ValueError("processing.noise_depths: these depths hold signal; name others")
+        return self.instrument.scaled_noise(power)
+
+    @cached_property
+    def attenuation(self) -> NDArray[np.float32]:
+        assert self.settings.pixel_um and self.noise is not None
+        return psoct.attenuation(
+            self.intensity,
+            pixel_mm=self.settings.pixel_um / 1000 / self.settings.refractive_index,
+            noise=self.noise.sum(axis=(1, 2)),
+            threads=self.threads,
+        )
+
+    @cached_property
+    def local(self) -> psoct.Polarimetry:
+        settings = self.settings
+        return self.decomposed(
+            self.instrument.separation,
+            self._outputs,
+            order=settings.order,
+            weighting=settings.weighting,
+            axis_plane=self.instrument.axis_plane,
+        )
+
+    def decomposed(
+        self, separation: int | None, outputs: tuple[str, ...], **options: Any
+    ) -> psoct.Polarimetry:
+        settings, (field, noise) = self.settings, self._filtered
+        threshold = None
+        if settings.threshold_snr_db is not None and noise is not None:
+            floor = np.median(noise.sum(axis=(1, 2)))
+            threshold = float(floor * 10 ** (settings.threshold_snr_db / 10))
+        step_mm = self._acquisition.meta.get("scan_step_mm")
+        return psoct.cloude_pottier(
+            field,
+            separation=separation,
+            window=settings.window,
+            noise=None if settings.noise_correction == "none" else noise,
+            noise_method="entropy" if settings.noise_correction == "paper" else "covariance",
+            small_sample=settings.small_sample,
+            correlation=self.instrument.correlation(step_mm),
+            min_snr_db=settings.min_snr_db,
+            threshold=threshold,
+            outputs=outputs,
+            threads=self.threads,
+            **options,
+        )
+
+    @cached_property
+    def _filtered(self) -> tuple[NDArray[np.complex64], NDArray[np.float32] | None]:
+        window = self.settings.coherent_filter
+        if window is None:
+            return self.field, self.noise
+        field = psoct.coherent_filter(self.field, window, threads=self.threads)
+        return field, None if self.noise is None else self.noise * self.instrument.filter_gain(
+            window
+        )
