@@ -98,13 +98,8 @@ class Instrument:
         Noise in adjacent depths correlates by 2/3 behind a Hann window, and stays in step only as
         far as the speckle does, whose phase the filter follows.
         """
-        along_x, along_z = (
-            weights / weights.sum() for weights in map(psoct.filter_weights, window)
-        )
         lags = np.subtract.outer(np.arange(window[1]), np.arange(window[1]))
-        return float(
-            along_x @ along_x * (along_z @ (2 / 3 * self._speckle[1]) ** lags**2 @ along_z)
-        )
+        return float(np.mean((2 / 3 * self._speckle[1]) ** lags**2)) / window[0]
 
     def _plan(self, samples: int) -> oct.FieldPlan:
         states, depths = self.settings.input_states, self.settings.depths
