@@ -79,6 +79,6 @@ def load_calibration(config: Config, devices: Devices) -> Calibration | None:
     if table.automatic and not table.file:
         if isinstance(source, Replay):
             found = source.calibration
-        elif config.devices[source.name].driver is None:
+        elif source.name in devices.on_table:
             found = find_rig(config.rig).calibrate_bench(config.simulation, config.processing)
     return table.apply(config.rig, source.format, found)

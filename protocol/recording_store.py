@@ -87,6 +87,9 @@ class Files:
         with path.open("wb") as file:
             file.write(content.data)
             file.write(_checksum(content))
+            file.flush()
+            if hasattr(os, "posix_fadvise"):  # Starts it on its way, so that a sync is short.
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         self._changed(path)
 
     def patch(self, path: Path, offset: int, content: bytes) -> None:

@@ -25,7 +25,7 @@ from stokesd.protocol.recording_writer import RecordingWriter
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
-_COMMIT_BYTES = 2**18
+_COMMIT_BYTES = 2**21
 """Frames smaller than this are committed together, while more of them are waiting."""
 
 
