@@ -19,7 +19,9 @@ class Motion:
     """A looping path, in bench time. The gate is high for the last `gated` points of a period."""
 
     path_mm: NDArray[np.float64]
+    began_s: float
     start_s: float
+    """When point 0 was played, or would have been if it began further on."""
     point_s: float
     period: int
     gated: int
@@ -53,7 +55,7 @@ class Galvos:
         return table.scan_y_mm if isinstance(table.scan_y_mm, cls) else cls(table)
 
     def __call__(self, time_s: float) -> float:
-        motion = next((m for m in reversed(list(self.motions)) if m.start_s <= time_s), None)
+        motion = next((m for m in reversed(list(self.motions)) if m.began_s <= time_s), None)
         if motion is None or time_s > motion.end_s:
             return float(self._held_mm[1])
         return float(motion.path_mm[1].take(motion.points_at(time_s) % motion.path_mm.shape[1]))
@@ -94,9 +96,12 @@ class Galvos:
         path_mm, point_s = scan.path_mm, self._table.time_scale / scan.rate_hz
         once_round = np.arange(first_point, first_point + path_mm.shape[1] + 1)
         self.follow(path_mm.take(once_round, axis=1, mode="wrap"), scan.rate_hz)
-        start_s = self._table.now_s() - first_point * point_s
+        began_s = self._table.now_s()
+        start_s = began_s - first_point * point_s
         self._playing_mm = path_mm
-        self.motions.append(Motion(path_mm, start_s, point_s, scan.period, scan.gated, gate_from_s))
+        self.motions.append(
+            Motion(path_mm, began_s, start_s, point_s, scan.period, scan.gated, gate_from_s)
+        )
 
     def reshape(self, path_mm: NDArray[np.float64]) -> None:
         """Change the running scan's size or place, without a pause."""

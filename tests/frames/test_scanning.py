@@ -50,7 +50,7 @@ def assert_no_still_beam(lab):
     assert galvos.motions
     assert (galvos.motion, lab.table.shutter.value) == (None, 0)
     for motion in galvos.motions:
-        assert lab.table.shutter.at(motion.start_s) == lab.table.shutter.at(motion.end_s) == 0
+        assert lab.table.shutter.at(motion.began_s) == lab.table.shutter.at(motion.end_s) == 0
 
 
 def numbers(frames):
