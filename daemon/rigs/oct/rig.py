@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, ClassVar, cast
 from stokesd.daemon.rig import Rig
 from stokesd.daemon.rigs.oct.processor import OctProcessor
 from stokesd.daemon.rigs.oct.settings import OctAcquiring, OctProcessing
-from stokesd.daemon.scanning import scanned
-from stokesd.daemon.stream import Stream
-from stokesd.drivers.kinds import FrameFormat, Kind, Scanner, Shutter
+from stokesd.daemon.scanning import scanned_stream
+from stokesd.drivers.kinds import FrameFormat, Kind
 from stokesd.processing.oct import calibrate_mirrors
 from stokesd.protocol import Calibration
 from stokesd.sim.bench import View
@@ -74,11 +73,8 @@ class OctRig(Rig):
         return Calibration(self.name, arrays, empty.format.acquisition)
 
     def start(self, host: Host, frames: int | None) -> str:
-        scanner = cast(Scanner | None, host.devices.find(Kind.SCANNER))
-        shutter = cast(Shutter | None, host.devices.find(Kind.SHUTTER))
         pattern = cast(OctAcquiring, host.config.acquisition).scan
-        source = Stream(scanned(host.devices.frame_source, scanner, shutter, pattern))
-        return host.start_run(source, frames=frames)
+        return host.start_run(scanned_stream(host.devices, pattern), frames=frames)
 
 
 RIG = OctRig()
