@@ -31,7 +31,12 @@ def _numbers(value: Any) -> Any:
         return [value]
     if not isinstance(value, str):
         return value
-    return [number for part in value.replace(",", " ").split() for number in _span(part)]
+    numbers: list[float] = []
+    for part in value.replace(",", " ").split():
+        numbers += _span(part)
+        if len(numbers) > MAX_BANDS:
+            raise ValueError(f"there are more than {MAX_BANDS} values")
+    return numbers
 
 
 def _span(text: str) -> list[float]:

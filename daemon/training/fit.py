@@ -50,7 +50,7 @@ def fit(
             "training needs JAX and optax: install stokesd with its `training` extra"
         ) from error
 
-    network = _untrained(ARCHITECTURES[name], data, rng)
+    network = untrained(ARCHITECTURES[name], data, rng)
     reach = network.radius
     if min(data.shots.shape[1:]) <= 2 * reach:
         raise ValueError(f"{name} needs images of more than {2 * reach + 4} pixels a side")
@@ -82,14 +82,15 @@ def fit(
     return replace(network, weights=jax.tree.map(np.asarray, weights))
 
 
-def _untrained(architecture: Architecture, data: Crops, rng: np.random.Generator) -> Network:
+def untrained(architecture: Architecture, data: Crops, rng: np.random.Generator) -> Network:
     """Random inner layers and a silent last one. A direct path starts as the affine fit."""
     offset, scale = float(np.nanmean(data.shots)), float(np.nanstd(data.shots))
     if not scale > 0:
         raise ValueError("the training sweeps show nothing but one uniform value")
     kernels, inputs = [], 1
     for count, size, _ in architecture.layers:
-        spread = np.sqrt((1 + architecture.relu) / (size * size * inputs))
+        adds = architecture.relu and count == inputs
+        spread = (0.1 if adds else 1) / np.sqrt(size * size * inputs)
         kernels.append(rng.normal(0, spread, (count, size, size, inputs)).astype(np.float32))
         inputs = count
     kernels[-1][:] = 0

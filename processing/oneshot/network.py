@@ -42,6 +42,11 @@ def _correlate_in_strips(xp: Any, image: Floats, kernel: Floats, dilation: int) 
     return out
 
 
+def _middle(larger: Any, smaller: Any) -> Any:
+    edge = (larger.shape[-1] - smaller.shape[-1]) // 2
+    return larger[..., edge : -edge or None, edge : -edge or None]
+
+
 @dataclass(frozen=True)
 class Network:
     """Convolutions from one image to four. Its output is a prior, and never a measurement."""
@@ -49,7 +54,7 @@ class Network:
     weights: Weights
     dilations: tuple[int, ...]
     relu: bool
-    """After every layer but the last."""
+    """Between layers. A layer that keeps the number of channels then adds to its input."""
     offset: float
     scale: float
     """The layers see `(image - offset) / scale`, and their output is multiplied by `scale`."""
@@ -66,12 +71,14 @@ class Network:
         per_channel = (-1, *[1] * padded.ndim)
         values = image = ((padded - self.offset) / self.scale)[None]
         for index, dilation in enumerate(self.dilations):
-            if index and self.relu:
-                values = xp.maximum(values, 0)
-            values = layer(xp, values, kernels[index], dilation)
+            before, nonlinear = values, self.relu and index > 0
+            values = layer(
+                xp, xp.maximum(before, 0) if nonlinear else before, kernels[index], dilation
+            )
             values += biases[index].reshape(per_channel)
-        inner = slice(self.radius, -self.radius or None)
-        values += direct.reshape(per_channel) * image[..., inner, inner]
+            if nonlinear and len(values) == len(before):
+                values += _middle(before, values)
+        values += direct.reshape(per_channel) * _middle(image, values)
         values *= self.scale
         return values
 

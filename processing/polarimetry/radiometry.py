@@ -10,6 +10,7 @@ from stokesd.processing.polarimetry.kernels import Floats
 
 _DEAD = 0.1
 """A pixel that responds with less than this fraction of the median is masked."""
+_ROUGH = 0.25
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,13 @@ def fit_flat(white: ArrayLike) -> tuple[Floats, float]:
     level = float(np.median(s0[usable]))
     if level <= 0:
         raise ValueError("the white target is no brighter than the dark")
-    return np.where(s0 > _DEAD * level, s0 / level, np.nan).astype(np.float32), level
+    flat = np.where(s0 > _DEAD * level, s0 / level, np.nan).astype(np.float32)
+    # Vignetting is smooth, and pixels differ by a few percent.
+    apart = max(len(flat) // 32, 2)
+    contrast = np.abs(flat[apart:, apart:] / flat[:-apart, :-apart] - 1)
+    if np.mean(contrast < _ROUGH) < 0.8:
+        raise ValueError("the white target is not uniform, or does not fill the view")
+    return flat, level
 
 
 def common_means(*images: Floats) -> NDArray[np.float64]:

@@ -62,7 +62,8 @@ class LctfBench:
         sensitivity = scale * weights[:, None] * self._analyzer(wavelengths, view.rotator_deg)
         shift = settings.wedge_px * np.exp(1j * np.radians(view.rotator_deg + 20))
         image = self._focus(self._scene.seen(wavelengths, sensitivity), shift.imag, shift.real)
-        return np.maximum(image, 0) * self._gain
+        image *= self._gain
+        return image.clip(min=0)
 
     def frame(self, view: View) -> NDArray[np.uint16]:
         settings = self.settings

@@ -63,9 +63,7 @@ class Bands:
         self._last: tuple[Floats, float] | None = None
         self._jump, self._cut_s = 1.0, 0.0
 
-    def add(
-        self, data: NDArray[Any], seq: int, time_ns: int, meta: Mapping[str, Any]
-    ) -> Band | None:
+    def add(self, data: NDArray[Any], seq: int, meta: Mapping[str, Any]) -> Band | None:
         """The band that this frame completes, if any. Frames of no sweep are ignored."""
         if meta.get("role") == "dark":
             self._add_dark(data, meta)
@@ -77,13 +75,15 @@ class Bands:
             self._jump, self._cut_s = 1.0, 0.0
         rate = count_rate(data, exposure_s, self.dark, instrument.saturation)
         rate /= np.float32(self._jump)
-        time_s = time_ns / 1e9 - exposure_s / 2 - self._cut_s
+        time_s = meta["exposed_at_s"] - self._cut_s
         if meta["role"] == "bridge":
             self._bridge(rate, time_s, instrument.floor_counts / exposure_s)
             return None
         self._last = rate, time_s
 
         key, visit = meta["band"], meta["visit"]
+        if meta["part"] == 0:
+            self._open.pop(key, None)
         began_s = next((other.began_s for other in self._open.values()), time_s)
         band = self._open.setdefault(key, _Open(began_s))
         band.sums[visit] = band.sums[visit] + rate if visit in band.sums else rate

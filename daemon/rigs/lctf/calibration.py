@@ -26,6 +26,11 @@ from stokesd.protocol.sweep import Sweep, SweepProgress, Wavelengths
 Result = tuple[dict[str, NDArray[Any]], dict[str, Any]]
 _MAX_WHITE_DOP = 0.2
 _MAX_SHIFT_MISFIT_PX = 0.15
+_UNEXPECTED_DEG = 15
+_MISALIGNED = (
+    "the retardance is far from processing.retardance_deg. A reference polarizer that is not "
+    "parallel to the filter's axis does that, and spoils the zero too"
+)
 
 
 class Calibrate(Strict):
@@ -36,6 +41,8 @@ class Calibrate(Strict):
     average: int | None = Field(None, ge=1, le=64)
     reflectance: PositiveFloat | tuple[PositiveFloat, ...] = 1.0
     handedness: Literal["right", "left"] = "right"
+    place_target: bool = True
+    """With a camera that is simulated in the daemon: put the step's sample in view, and back."""
 
 
 class Calibrator:
@@ -76,7 +83,7 @@ class Calibrator:
         bands = Bands(self._instrument)
         with self._stage.in_use():
             for frame in engine.darks(engine.schedule[0], exposures, self._cancel):
-                bands.add(frame.data, 0, frame.time_ns, frame.meta)
+                bands.add(frame.data, 0, frame.meta)
         assert bands.dark is not None
         offset, rate = float(np.median(bands.dark.offset)), float(np.median(bands.dark.rate))
         if max(offset, rate * max(exposures)) > 0.1 * (self._instrument.saturation or np.inf):
@@ -98,10 +105,8 @@ class Calibrator:
             flat, level = fit_flat(vectors[0])
             means = common_means(*vectors)
             worst = max(worst, float(np.linalg.norm(means[1:]) / means[0]))
-            if worst > _MAX_WHITE_DOP or np.isnan(flat).mean() > 0.5:
-                raise ValueError(
-                    f"at {band.wavelength_nm:g} nm the light is not uniform and unpolarized"
-                )
+            if worst > _MAX_WHITE_DOP:
+                raise ValueError(f"at {band.wavelength_nm:g} nm the white is {worst:.0%} polarized")
             bands.append(band.wavelength_nm)
             flats.append(flat)
             levels.append(level)
@@ -129,7 +134,11 @@ class Calibrator:
             "fast_axis_deg": zero - polarizer,
             "retardance_deg": retardance,
         }
+        unexpected = (
+            abs(np.median(retardance) - instrument.settings.retardance_deg) > _UNEXPECTED_DEG
+        )
         return arrays, {
+            **({"warning": _MISALIGNED} if unexpected else {}),
             "zero_deg": [float(zero.min()), float(zero.max())],
             "retardance_deg": [float(retardance.min()), float(retardance.max())],
             "largest_misfit": max(fit.misfit for fit in fits.values()),
@@ -184,7 +193,7 @@ class Calibrator:
         frames = self._engine(wavelengths_nm, angles, average).frames(self._cancel)
         bands = Bands(self._instrument)
         for frame in self._sweeping.enter_context(closing(frames)):
-            if band := bands.add(frame.data, 0, frame.time_ns, frame.meta):
+            if band := bands.add(frame.data, 0, frame.meta):
                 counts = common_means(*band.images).mean() * band.shortest_exposure_s
                 if band.problem or not counts > self._instrument.floor_counts:
                     problem = band.problem or "the sample is dark, or saturates the camera"

@@ -166,4 +166,6 @@ class Engine:
 
 
 def _tagged(frame: RawFrame, meta: dict[str, Any]) -> RawFrame:
-    return replace(frame, meta={**frame.meta, **meta})
+    """The time goes into `meta` too, since a replayed frame gets a new `time_ns`."""
+    middle_s = frame.time_ns / 1e9 - frame.meta["exposure_s"] / 2
+    return replace(frame, meta={**frame.meta, **meta, "exposed_at_s": middle_s})

@@ -38,7 +38,7 @@ class SweepProcessor:
                 self._network = Network.from_arrays(self.model.arrays)
             except ValueError as error:
                 raise ValueError(f"the model {path} is damaged: {error}") from None
-            reason = 'one shot cannot measure it; set `processing.model` to "" to sweep the angles'
+            reason = "one shot cannot measure it; take `processing.model` away to sweep the angles"
             self.refused = dict.fromkeys(MEASURED, reason)
 
     def ensure_possible(self, wavelength_nm: float, angles_deg: Sequence[float]) -> None:
@@ -53,9 +53,7 @@ class SweepProcessor:
             self.model.ensure_fits(wavelength_nm, angle, row, instrument.unit)
 
     def process(self, acquisition: Acquisition, wanted: frozenset[str]) -> Iterator[Product]:
-        band = self._bands.add(
-            acquisition.data, acquisition.seq, acquisition.time_ns, acquisition.meta
-        )
+        band = self._bands.add(acquisition.data, acquisition.seq, acquisition.meta)
         if band is None or not wanted:
             return
         made = self._reduce(band, wanted)

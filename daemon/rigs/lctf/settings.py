@@ -1,9 +1,9 @@
 """The `[processing]` and `[acquisition]` tables of the `lctf` rig."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from stokesd.protocol.strict import Strict
 from stokesd.protocol.sweep import Sweep
@@ -42,11 +42,6 @@ class LctfProcessing(Strict):
     """A pixel is masked if its S0, in counts, is less than this part of `saturation_counts`."""
     model: Path | None = None
     """A file from `stokesd train`, which puts the rig in one-shot mode."""
-
-    @field_validator("model", mode="before")
-    @classmethod
-    def _empty_is_none(cls, value: Any) -> Any:
-        return value or None
 
 
 class LctfAcquisition(Sweep):

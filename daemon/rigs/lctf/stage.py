@@ -52,6 +52,13 @@ class Stage(Protocol):
 class DeviceStage:
     """The daemon's devices. A filter that can go black stands in for a shutter."""
 
+    # Each as asked for, and as read back.
+    _angle_deg: tuple[float, float]
+    _wavelength_nm: tuple[float, float]
+    _exposure_s: tuple[float, float]
+    _beam: bool | None
+    _settled: tuple[float, float, float, bool] | None
+
     def __init__(self, devices: Devices) -> None:
         self._devices = devices
         self._camera = cast(Camera, devices.need(Kind.CAMERA))
@@ -133,11 +140,9 @@ class DeviceStage:
             self.rest()
 
     def _forget(self) -> None:
-        """Each of these is a pair: as asked for, and as read back."""
         unknown = (float("nan"), float("nan"))
         self._angle_deg = self._wavelength_nm = self._exposure_s = unknown
-        self._beam: bool | None = None
-        self._settled: tuple[float, float, float, bool] | None = None
+        self._beam = self._settled = None
 
     def _turn(self, target_deg: float, cancel: Event) -> None:
         """While the filter tunes, a rotator that need not move is asked whether it has."""
@@ -155,11 +160,13 @@ class DeviceStage:
         self._angle_deg = target_deg, round(target_deg + miss, 6)
 
     def _tune(self, target_nm: float, beam: bool, cancel: Event) -> None:
-        if self._wavelength_nm[0] != target_nm:
-            reached = self._filter.tune(target_nm, cancel)
-            if abs(reached - target_nm) > _OFF_NM:
-                raise DeviceFault(self._filter.name, f"tuned to {reached:g} nm, not {target_nm:g}")
-            self._wavelength_nm = target_nm, reached
+        there = self._wavelength_nm[0] == target_nm
+        reached = (
+            self._filter.wavelength_nm(cancel) if there else self._filter.tune(target_nm, cancel)
+        )
+        if abs(reached - target_nm) > _OFF_NM:
+            raise DeviceFault(self._filter.name, f"is at {reached:g} nm, not at {target_nm:g}")
+        self._wavelength_nm = target_nm, reached
         if self._blanks:
             self._let(cast(Shutter, self._filter), beam, cancel)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 from stokesd.daemon.ports import Command
@@ -10,6 +11,7 @@ from stokesd.daemon.rigs.lctf.calibration import Calibrate, Calibrator
 from stokesd.daemon.rigs.lctf.processor import SweepProcessor
 from stokesd.daemon.rigs.lctf.stage import DeviceStage
 from stokesd.daemon.rigs.lctf.sweeps import Sweeps
+from stokesd.daemon.rigs.lctf.virtual import SAMPLES
 from stokesd.daemon.stream import Stream
 from stokesd.drivers.kinds import Interrupted
 from stokesd.protocol import CommandError, Notice
@@ -75,6 +77,22 @@ class CalibrationSteps:
         self._sweeps.give_way()
         return {"run": self._host.start_run(Stream(self._host.devices.frame_source))}
 
+    @contextmanager
+    def _sample(self, args: Calibrate) -> Iterator[None]:
+        host, table = self._host, self._host.devices.table
+        simulated = host.config.devices[host.devices.frame_source.name].driver is None
+        if not (table and simulated and args.place_target):
+            yield
+            return
+        scene = table.bench
+        table.bench = host.rig.bench(
+            host.config.simulation.model_copy(update={"target": SAMPLES[args.step]})
+        )
+        try:
+            yield
+        finally:
+            table.bench = scene
+
     def _calibrate(self, args: Calibrate) -> dict[str, Any]:
         host = self._host
         stage = DeviceStage(host.devices)
@@ -91,7 +109,7 @@ class CalibrationSteps:
             )
 
         cancel = host.interrupt
-        with host.devices.claim(stage.names, cancel):
+        with host.devices.claim(stage.names, cancel), self._sample(args):
             for name in stage.names:
                 host.devices.slots[name].forget_position()
             instrument = cast(SweepProcessor, host.setup.processor).instrument

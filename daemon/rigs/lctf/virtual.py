@@ -22,7 +22,7 @@ SAMPLES = {
     "shift": "grid",
 }
 """The simulated target that each step needs."""
-_OPTIONS = {
+_OPTIONS: dict[str, dict[str, object]] = {
     "dark": {"average": 4},
     "white": {"wavelengths_nm": "420:720:20,730", "average": 1},
     "waveplate": {"wavelengths_nm": "420:730:155"},

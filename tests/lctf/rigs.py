@@ -1,0 +1,165 @@
+"""Simulated polarimeters for tests and benchmarks, and the errors of their cubes."""
+
+import time
+import tomllib
+from contextlib import closing, contextmanager
+from threading import Event
+
+import numpy as np
+import tomli_w
+from scipy.ndimage import binary_erosion
+
+from stokesd.daemon.acquisition import Acquisition
+from stokesd.daemon.config import overlaid, parse_config
+from stokesd.daemon.host import Host
+from stokesd.daemon.launch import DaemonProcess
+from stokesd.daemon.rigs.lctf.engine import Engine
+from stokesd.daemon.rigs.lctf.planning import settle
+from stokesd.daemon.rigs.lctf.rig import RIG
+from stokesd.daemon.rigs.lctf.schedule import arrange
+from stokesd.daemon.rigs.lctf.settings import LctfProcessing
+from stokesd.daemon.rigs.lctf.virtual import SAMPLES, VirtualStage
+from stokesd.daemon.wire_rig import WireRig
+from stokesd.protocol import Client
+from stokesd.protocol.recording import open_recording
+from stokesd.protocol.sweep import Sweep
+from stokesd.sim.lctf import LctfBench
+from stokesd.sim.lctf.targets import PATCHES
+
+SMALL = (96, 128)
+
+
+def until(condition, what, timeout_s=120):
+    deadline = time.monotonic() + timeout_s
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        time.sleep(0.02)
+    return found
+
+
+def end_of(client, run):
+    ends = lambda: [end for end in client.status().runs if end.run == run]  # noqa: E731
+    return until(ends, "the run's end", 600)[0]
+
+
+def sweep(client, **plan):
+    """Run a sweep to its end, and open its recording."""
+    started = client.command("sweep", {"plan": plan})
+    end = end_of(client, started["run"])
+    assert end.outcome == "completed", end.reason
+    return open_recording(started["recording"])
+
+
+@contextmanager
+def in_process(folder, **overrides):
+    """A daemon in this process with simulated devices. Keys have `__` for a dot."""
+    free = "tcp://127.0.0.1:*"
+    defaults = {"stream": free, "control": free, "time_scale": 30, "simulation.shape": SMALL}
+    defaults["simulation.lamp_drift_s"] = 3000
+    changes = defaults | {key.replace("__", "."): value for key, value in overrides.items()}
+    with closing(
+        Host(parse_config(overlaid(tomllib.loads(RIG.template()), changes), folder))
+    ) as host:
+        host.open()
+        with Client(control=host.control.endpoint, timeout_s=120) as client:
+            yield host, client
+
+
+class Wired:
+    """A KURIOS, an ELL14 and a camera on their own protocols, with no calibration."""
+
+    def __init__(self, folder, time_scale, shape, **overrides):
+        values = {"simulation.shape": shape, "calibration.automatic": False} | overrides
+        self.rig = WireRig(
+            "lctf", models={"shutter": "none"}, overrides=values, time_scale=time_scale
+        )
+        self.config = folder / "rig.toml"
+        self.config.write_text(tomli_w.dumps(self.rig.values))
+        self.show("sphere")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.rig.close()
+
+    def daemon(self):
+        return DaemonProcess("serve", self.config)
+
+    def show(self, target, drift_s=1e5):
+        """From now the lamp gains 3% in every `drift_s` of the table's time, without end."""
+        table, since_s = self.rig.table, self.rig.table.now_s()
+        bench = LctfBench(self.rig.simulation.model_copy(update={"target": target}))
+        bench.lamp = lambda time_s: 1 + 0.03 * (time_s - since_s) / drift_s
+        table.bench = bench
+        return bench
+
+    def calibrate(self, client, drift_s, **options):
+        for step, target in SAMPLES.items():
+            self.show(target, drift_s)
+            client.command("calibrate", {"step": step, **options}, timeout_s=600)
+
+
+def virtual_frames(bench, processing, calibration, stage=None, **changes):
+    """The engine of a sweep that takes no time, and its frames."""
+    processor = RIG.processor(processing, bench.format, calibration, 1)
+    stage = stage or VirtualStage(bench)
+    schedule = arrange(settle(Sweep(), changes, processor), 1, stage.move_s)
+    engine = Engine(schedule, stage, processor.instrument.saturation)
+    return engine, engine.frames(Event())
+
+
+def process(frames, bench, processing, calibration, name="stokes"):
+    setup = RIG.setup(processing, bench.format, calibration, threads=1)
+    acquisitions = (Acquisition(seq, 0, f.data, f.meta, setup) for seq, f in enumerate(frames))
+    return [product for each in acquisitions for product in each.products(frozenset({name}))]
+
+
+def virtual_sweep(bench, calibration, processing=None, name="stokes", **changes):
+    processing = processing or LctfProcessing()
+    _, frames = virtual_frames(bench, processing, calibration, **changes)
+    return process(frames, bench, processing, calibration, name)
+
+
+def bands_of(source):
+    """`(wavelength, Stokes image)` from a recording, or from a list of products."""
+    if isinstance(source, list):
+        return [(product.meta["wavelength_nm"], product.data) for product in source]
+    return zip(source["stokes"].log["wavelength_nm"], source["stokes"], strict=True)
+
+
+def errors(source, bench):
+    """The RMS error of S1/S0, S2/S0 and S3/S0: of each patch's mean, and of each pixel."""
+    row, column = np.indices(bench.format.shape) + 10
+    height, width = np.add(bench.format.shape, 20)
+    label = row * PATCHES // height * PATCHES + column * PATCHES // width
+    insides = [binary_erosion(label == patch, iterations=2) for patch in range(PATCHES**2)]
+    insides = [np.nonzero(inside) for inside in insides if inside.sum() >= 16]
+    patches, pixels = [], []
+    for wavelength_nm, found in bands_of(source):
+        truth = bench.truth(wavelength_nm)
+        miss = found[1:] / found[0] - truth[1:] / truth[0]
+        pixels.append(np.mean(miss[:, 1:-1, 1:-1] ** 2))
+        patches += [miss[:, y, x].mean(axis=1) ** 2 for y, x in insides]
+    return float(np.sqrt(np.mean(patches))), float(np.sqrt(np.mean(pixels)))
+
+
+def accuracy(folder, shape, time_scale, average):
+    """Errors through the wire, before and after calibration, and the lamp's drift in each."""
+    results = {}
+    with (
+        Wired(folder, time_scale, shape) as wired,
+        wired.daemon() as daemon,
+        daemon.client() as client,
+    ):
+        table, span_s = wired.rig.table, 1e5
+        # The first sweep only tells how long one takes, so that the lamp drifts 3% in the others.
+        for name in ("trial", "uncalibrated", "calibrated"):
+            if name == "calibrated":
+                wired.calibrate(client, span_s / average)
+            bench, began_s = wired.show("sphere", span_s), table.now_s()
+            recording = sweep(client, average=average)
+            drift, span_s = bench.lamp(table.now_s()) - 1, table.now_s() - began_s
+            if name != "trial":
+                results[name] = (*errors(recording, bench), drift)
+    return results

@@ -1,0 +1,70 @@
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from stokesd.daemon.training.examples import Crops
+from stokesd.daemon.training.fit import fit
+from stokesd.protocol import CommandError
+from stokesd.protocol.model import Model
+from tests.lctf.rigs import in_process, sweep
+
+pytestmark = pytest.mark.skipif(not find_spec("optax"), reason="needs the `training` extra")
+
+
+def run_python(code, *arguments):
+    command = [sys.executable, *code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_training_finds_a_rule_that_is_there(tmp_path):
+    """In its own process, since JAX's threads would upset the tests that start processes."""
+    done = run_python(["-c", f"import runpy; runpy.run_path({__file__!r})['learn']()"])
+    assert done.returncode == 0, done.stderr
+
+
+def learn():
+    rng = np.random.default_rng(0)
+    shots = rng.uniform(0, 1, (200, 40, 40)).astype(np.float32)
+    truth = np.stack([2 * shots, np.roll(shots, 1, 2), np.abs(shots - 0.5), 0 * shots + 0.2])
+    truth[:, :, 20, 20] = np.nan
+    network = fit("dilated", Crops(shots[1:], truth[:, 1:]), 200, rng)
+    error = np.sqrt(
+        np.nanmean((network.estimate(shots[0]) - truth[:, 0])[..., 1:] ** 2, axis=(1, 2))
+    )
+    assert error.max() < 0.07, error  # The best linear rule leaves 0.14 in S2.
+
+
+def test_from_recorded_sweeps_to_a_published_estimate(tmp_path):
+    bands, path = {"wavelengths_nm": [550, 650], "exposure_s": 0.01}, tmp_path / "model.npz"
+    with in_process(tmp_path) as (host, client):
+        for seed in range(4):
+            client.set({"simulation.seed": seed})
+            sweep(client, **bands)
+        train = ["-m", "stokesd.daemon", "train", "--angle", "159", "--steps", "40", "-o"]
+        done = run_python(train, path, host.recorder.folder)
+        assert "trained on 3 simulated targets, and scored on 1 others" in done.stdout, done.stderr
+        scores = Model.load(path).trained.scores
+        assert list(scores) == ["minimum norm", "TwIST", "trivial", "affine", "dl-m1"]
+        assert scores["dl-m1"]["psnr_db"][0] > scores["minimum norm"]["psnr_db"][0] + 3
+        assert "must be a new file" in run_python(train, path, host.recorder.folder).stderr
+
+        client.set({"model": str(path)})
+        with pytest.raises(CommandError, match="one shot cannot measure it"):
+            client.subscribe("stokes")
+        for plan, message in (
+            ({"angles_deg": 27}, "other angles"),
+            ({"wavelengths_nm": 600}, "not for 600"),
+        ):
+            with pytest.raises(CommandError, match=message):
+                client.command("sweep", {"plan": bands | plan})
+        with client.subscribe("estimated_stokes") as frames:
+            recording = sweep(client, **bands)
+            frame = frames.receive()
+        assert recording.products == ["estimated_stokes", "raw"]
+        assert set(recording["raw"].log["waveplate_deg"]) == {159}
+        truth = host.devices.table.bench.truth(550)[0]
+        assert np.nanmedian(np.abs(frame.data[0] / truth - 1)) < 0.15
+        assert "jax" not in sys.modules
