@@ -350,3 +350,47 @@ def put_matrices(_: Any, start: Any, matrix: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(start, matrix), lower
+
+
+@_compiled
+def transpose(_: Any, source: Any, step: Any, target: Any, pitch: Any) -> Any:
+    """Transpose a 16 x 16 tile whose rows lie `step` floats apart into one with rows `pitch` apart."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def row(start: Any, floats: Any, i: int) -> Any:
+            first = builder.gep(start, [builder.mul(floats, floats.type(i))])
+            return _slot(builder, first, floats.type(0))
+
+        rows = [builder.load(row(*values[:2], i), align=4) for i in range(WIDTH)]
+        half = WIDTH // 2
+        zips = [[base + i // 2 + i % 2 * WIDTH for i in range(WIDTH)] for base in (0, half)]
+        for _ in range(4):  # Four perfect shuffles make the transpose.
+            rows = [
+                _shuffled(builder, *rows[i::half], order) for i in range(half) for order in zips
+            ]
+        for i in range(WIDTH):
+            builder.store(rows[i], row(*values[2:], i), align=4)
+        return context.get_dummy_value()
+
+    return types.none(source, types.intp, target, types.intp), lower
+
+
+@_compiled
+def borrowed(_: Any, arrays: Any) -> Any:
+    """An array, or the arrays in a tuple, with no owner: only for a kernel's own arguments.
+
+    Numba otherwise counts references, atomically, wherever a loop passes an array on.
+    """
+
+    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, types.BaseTuple):
+            for i, member in enumerate(kind):
+                part = disown(context, builder, member, builder.extract_value(value, i))
+                value = builder.insert_value(value, part, i)
+        return value
+
+    return arrays(arrays), lambda context, builder, _, args: disown(context, builder, arrays, *args)

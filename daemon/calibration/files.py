@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from stokesd.daemon.calibration.session import Session
 from stokesd.daemon.calibration.steps import StepRequest
+from stokesd.daemon.calibration.stored import in_state_order
 from stokesd.drivers.files import Layout, open_frames
 from stokesd.drivers.kinds import FrameFormat
 from stokesd.processing.oct import InputStates
@@ -23,11 +25,14 @@ def _read(path: Path, layout: Layout | None) -> tuple[FrameFormat, NDArray[Any],
     with closing(open_frames(path, layout)) as frames:
         needed = -(-_MOST_LINES // frames.format.shape[-2])
         valid = (index for index in range(len(frames)) if frames.entry(index).valid)
-        chosen = [frames.read(index) for index, _ in zip(valid, range(needed), strict=False)]
-        if not chosen:
-            raise ValueError(f"{path} holds no valid frame")
         settings = frames.recording.settings() if frames.recording else {}
         states = settings.get("processing", {}).get("input_states")
+        chosen = [
+            in_state_order(frames.read(index), frames.entry(index).meta, states)
+            for index in islice(valid, needed)
+        ]
+        if not chosen:
+            raise ValueError(f"{path} holds no valid frame")
         return frames.format, np.concatenate(chosen, axis=-2), states
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from stokesd.daemon.acquisition import Acquisition
 from stokesd.daemon.calibration.session import Session
 from stokesd.daemon.calibration.steps import StepRequest, steps_for, waveplate_instruction
+from stokesd.daemon.calibration.stored import in_state_order
 from stokesd.daemon.ports import Command, Tap
 from stokesd.protocol import Calibration, CommandError, Notice, RunEnd
 from stokesd.protocol.strict import Strict
@@ -106,7 +107,9 @@ class OctCalibration:
             angle = session.next_angle_deg if request.angle_deg is None else request.angle_deg
             with self._target(request.model_copy(update={"angle_deg": angle or 0.0})):
                 frames = self._capture(session.steps[request.step].lines)
-            records = np.concatenate([frame.data for frame in frames], axis=-2)
+            records = np.concatenate(
+                [in_state_order(f.data, f.meta, self._input_states) for f in frames], axis=-2
+            )
             session.scan_step_mm = frames[0].meta.get("scan_step_mm")
             session.default_resampling = self._resampling()
             before = session.calibration

@@ -1,4 +1,4 @@
-"""How a calibration file holds what was measured."""
+"""What calibrating a rig and running it must agree on."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -16,6 +16,15 @@ def acquisition_of(format: FrameFormat, input_states: str | None) -> dict[str, A
     """The settings that a calibration holds for."""
     states = {"input_states": input_states} if input_states else {}
     return {**format.acquisition, "samples": format.shape[-1], **states}
+
+
+def in_state_order(
+    raw: NDArray[Any], meta: Mapping[str, Any], input_states: str | None
+) -> NDArray[Any]:
+    """A frame taken on a scan's way back comes flipped, which swaps alternating states."""
+    if input_states != "alternating" or not meta.get("scan_backward") or raw.shape[-2] % 2:
+        return raw
+    return raw.take(np.arange(raw.shape[-2]) ^ 1, axis=-2)
 
 
 def optics_of(arrays: Mapping[str, NDArray[Any]], channels: int) -> Optics:

@@ -2,8 +2,8 @@
 
 A library FFT spends most of its time moving lines into and out of SIMD lanes, and cannot skip
 the depths that nobody wants. Here the lines stay in lanes from interpolation to output. This is
-decimation in frequency, in place: sample i has its real lanes at `2 i LANES` and its imaginary
-lanes after them. A length with a large prime factor goes to pocketfft instead.
+decimation in frequency, in place, over cells that each hold one complex sample of every line.
+A length with a large prime factor goes to pocketfft instead.
 """
 
 from functools import lru_cache
@@ -14,9 +14,8 @@ import rocket_fft
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline, kernel
-from stokesd.processing.oct.lanes import LANES, borrowed, load, splat, store
+from stokesd.processing.lanes import WIDTH, Lanes, Pointer, borrowed, full, get, pair, put
 
-_CELL = 2 * LANES
 _LARGEST_RADIX = 61
 
 
@@ -49,131 +48,120 @@ def fft_plan(n: int) -> FftPlan:
     return FftPlan(np.array(radices, np.int64), last, twiddles, cells, turns)
 
 
-@inline
-def _get(work: Any, cell: int) -> Any:
-    return load(work, cell * _CELL), load(work, cell * _CELL + LANES)
+def work_size(n: int) -> int:
+    """The floats that `begin` needs."""
+    return (n + _LARGEST_RADIX) * 2 * WIDTH
 
 
 @inline
-def put(work: Any, cell: int, a: Any) -> None:
-    store(work, cell * _CELL, a[0])
-    store(work, cell * _CELL + LANES, a[1])
+def get_cell(start: Pointer, cell: int) -> Lanes:
+    return pair(get(start, 2 * cell), get(start, 2 * cell + 1))
 
 
 @inline
-def times(a: Any, factor: Any) -> Any:
-    real, imag = splat(factor.real), splat(factor.imag)
-    return a[0] * real - a[1] * imag, a[0] * imag + a[1] * real
+def put_cell(start: Pointer, cell: int, value: Lanes) -> None:
+    put(start, 2 * cell, value.real)
+    put(start, 2 * cell + 1, value.imag)
 
 
 @inline
-def _dft2(a: Any, b: Any) -> Any:
-    return (a[0] + b[0], a[1] + b[1]), (a[0] - b[0], a[1] - b[1])
+def entry(table: Any, i: int) -> Lanes:
+    """A complex number in every lane."""
+    value = table[np.uint64(i)]
+    return pair(full(value.real), full(value.imag))
 
 
 @inline
-def _dft4(a: Any, b: Any, c: Any, d: Any) -> Any:
-    even, even_difference = _dft2(a, c)
-    odd, odd_difference = _dft2(b, d)
-    y0, y2 = _dft2(even, odd)
-    y1, y3 = _dft2(even_difference, (odd_difference[1], splat(-0.0) - odd_difference[0]))
-    return y0, y1, y2, y3
+def _by_minus_i(a: Lanes) -> Lanes:
+    return pair(a.imag, -1 * a.real)
 
 
 @inline
-def _dft8(x: Any) -> Any:
-    e = _dft4(x[0], x[2], x[4], x[6])
-    o = _dft4(x[1], x[3], x[5], x[7])
-    h = splat(0.5**0.5)
-    y0, y4 = _dft2(e[0], o[0])
-    y1, y5 = _dft2(e[1], ((o[1][0] + o[1][1]) * h, (o[1][1] - o[1][0]) * h))
-    y2, y6 = _dft2(e[2], (o[2][1], splat(-0.0) - o[2][0]))
-    y7, y3 = _dft2(e[3], ((o[3][0] - o[3][1]) * h, (o[3][0] + o[3][1]) * h))
-    return y0, y1, y2, y3, y4, y5, y6, y7
+def _dft4(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Any:
+    even, odd, turned = a + c, b + d, _by_minus_i(b - d)
+    return even + odd, a - c + turned, even - odd, a - c - turned
 
 
 @inline
-def _put8(work: Any, at: int, step: int, y: Any, twiddles: Any, turn: int) -> None:
-    put(work, at, y[0])
+def _butterfly8(x: Any, work: Pointer, at: int, step: int, twiddles: Any, turn: int) -> None:
+    e0, e1, e2, e3 = _dft4(x[0], x[2], x[4], x[6])
+    o0, o1, o2, o3 = _dft4(x[1], x[3], x[5], x[7])
+    o1, o2, o3 = (
+        (o1 + _by_minus_i(o1)) * 0.5**0.5,
+        _by_minus_i(o2),
+        (_by_minus_i(o3) - o3) * 0.5**0.5,
+    )
+    y = e0 + o0, e1 + o1, e2 + o2, e3 + o3, e0 - o0, e1 - o1, e2 - o2, e3 - o3
+    put_cell(work, at, y[0])
     for k in range(1, 8):
-        put(work, at + k * step, times(y[k], twiddles[np.uint64(k * turn)]))
+        put_cell(work, at + k * step, y[k] * entry(twiddles, k * turn))
 
 
 @inline
-def _windowed(lines: Any, real: bool, window: Any, i: int) -> Any:
-    factor = window[np.uint64(i)]
-    if not real:
-        return times(_get(lines, i), factor)
-    value = load(lines, i * LANES)
-    return value * splat(factor.real), value * splat(factor.imag)
+def _windowed(lines: Pointer, real: bool, window: Any, i: int) -> Lanes:
+    return get(lines, i) * entry(window, i) if real else get_cell(lines, i) * entry(window, i)
 
 
 @inline
-def _dft(work: Any, at: int, step: int, radix: int, twiddles: Any, turn: int) -> Any:
-    """One output of a short DFT, by its definition."""
-    real, imag = _get(work, at)
+def _dft(work: Pointer, at: int, radix: int, twiddles: Any, turn: int) -> Lanes:
+    """One output of a short DFT of neighbouring cells, by its definition."""
+    total = get_cell(work, at)
     angle = 0
     for k in range(1, radix):
         angle += turn - (len(twiddles) if angle + turn >= len(twiddles) else 0)
-        term = times(_get(work, at + k * step), twiddles[np.uint64(angle)])
-        real, imag = real + term[0], imag + term[1]
-    return real, imag
+        total = total + get_cell(work, at + k) * entry(twiddles, angle)
+    return total
 
 
 @inline
-def _pass8(work: Any, start: int, stop: int, size: int, twiddles: Any) -> None:
+def _pass8(work: Pointer, start: int, stop: int, size: int, twiddles: Any) -> None:
     step, turn = size // 8, len(twiddles) // size
     for group in range(start, stop, size):
         for j in range(step):
             at = group + j
             x = (
-                _get(work, at),
-                _get(work, at + step),
-                _get(work, at + 2 * step),
-                _get(work, at + 3 * step),
-                _get(work, at + 4 * step),
-                _get(work, at + 5 * step),
-                _get(work, at + 6 * step),
-                _get(work, at + 7 * step),
+                get_cell(work, at),
+                get_cell(work, at + step),
+                get_cell(work, at + 2 * step),
+                get_cell(work, at + 3 * step),
+                get_cell(work, at + 4 * step),
+                get_cell(work, at + 5 * step),
+                get_cell(work, at + 6 * step),
+                get_cell(work, at + 7 * step),
             )
-            _put8(work, at, step, _dft8(x), twiddles, j * turn)
+            _butterfly8(x, work, at, step, twiddles, j * turn)
 
 
 @inline
-def _pass(work: Any, start: int, stop: int, size: int, radix: int, twiddles: Any) -> None:
+def _pass(work: Pointer, start: int, stop: int, size: int, radix: int, twiddles: Any) -> None:
     n = len(twiddles)
     step, turn, root = size // radix, n // size, n // radix
     for group in range(start, stop, size):
         for j in range(step):
             for k in range(radix):
-                put(work, n + k, _get(work, group + j + k * step))
+                put_cell(work, n + k, get_cell(work, group + j + k * step))
             for k in range(radix):
-                y = _dft(work, n, 1, radix, twiddles, k * root)
-                put(work, group + j + k * step, times(y, twiddles[np.uint64(j * k * turn)]))
+                y = _dft(work, n, radix, twiddles, k * root)
+                put_cell(work, group + j + k * step, y * entry(twiddles, j * k * turn))
 
 
 @inline
-def _library(work: Any, n: int) -> None:
-    values = np.empty((n, LANES), np.complex64)
+def _library(work: Pointer, n: int) -> None:
+    values = np.empty((n, WIDTH), np.complex64)
     for i in range(n):
-        for lane in range(LANES):
-            values[i, lane] = complex(work[i * _CELL + lane], work[i * _CELL + LANES + lane])
+        for lane in range(WIDTH):
+            values[i, lane] = complex(work[2 * i * WIDTH + lane], work[(2 * i + 1) * WIDTH + lane])
     rocket_fft.c2c(values, values, np.zeros(1, np.int64), True, 1.0, 1)
     for i in range(n):
-        for lane in range(LANES):
-            work[i * _CELL + lane] = values[i, lane].real
-            work[i * _CELL + LANES + lane] = values[i, lane].imag
-
-
-def work_size(n: int) -> int:
-    """The floats that `begin` needs."""
-    return (n + _LARGEST_RADIX) * _CELL
+        for lane in range(WIDTH):
+            work[2 * i * WIDTH + lane] = values[i, lane].real
+            work[(2 * i + 1) * WIDTH + lane] = values[i, lane].imag
 
 
 @kernel
-def begin(lines: Any, real: bool, window: Any, radices: Any, twiddles: Any, work: Any) -> None:
+def begin(lines: Pointer, real: bool, window: Any, plan: Any, work: Pointer) -> None:
     """All passes but the last of the FFT of `lines * window`, into `work`."""
-    lines, window, twiddles, work = borrowed((lines, window, twiddles, work))
+    window, radices, twiddles = borrowed((window, plan.radices, plan.twiddles))
     n = len(twiddles)
     fused = len(radices) > 0 and radices[0] == 8
     block = n // 8 if fused else n
@@ -189,13 +177,13 @@ def begin(lines: Any, real: bool, window: Any, radices: Any, twiddles: Any, work
                 _windowed(lines, real, window, j + 6 * block),
                 _windowed(lines, real, window, j + 7 * block),
             )
-            _put8(work, j, block, _dft8(x), twiddles, j)
+            _butterfly8(x, work, j, block, twiddles, j)
     else:
         for j in range(n):
-            put(work, j, _windowed(lines, real, window, j))
+            put_cell(work, j, _windowed(lines, real, window, j))
     if len(radices) == 0:
         _library(work, n)
-    for start in range(0, n, block):  # one block at a time stays in the nearest cache
+    for start in range(0, n, block):  # One block at a time stays in the nearest cache.
         size = block
         for index in range(int(fused), len(radices)):
             if radices[index] == 8:
@@ -206,11 +194,7 @@ def begin(lines: Any, real: bool, window: Any, radices: Any, twiddles: Any, work
 
 
 @inline
-def frequency(work: Any, plan: Any, k: int) -> Any:
+def frequency(work: Pointer, plan: Any, k: int) -> Lanes:
     """Output `k` of the FFT that `begin` left in `work`."""
     at = np.uint64(k)
-    if plan.last_radix == 4 and plan.turns[at] == 0:  # a quarter of 2048 depths, as PS-OCT wants
-        cell = plan.cells[at]
-        cells = _get(work, cell), _get(work, cell + 1), _get(work, cell + 2), _get(work, cell + 3)
-        return _dft4(*cells)[0]
-    return _dft(work, plan.cells[at], 1, plan.last_radix, plan.twiddles, plan.turns[at])
+    return _dft(work, plan.cells[at], plan.last_radix, plan.twiddles, plan.turns[at])

@@ -8,8 +8,23 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from stokesd.processing.jit import inline, kernel
+from stokesd.processing.lanes import (
+    WIDTH,
+    Lanes,
+    Pointer,
+    borrowed,
+    dot,
+    full,
+    get,
+    octave,
+    pair,
+    pointer,
+    put,
+    shift,
+    transpose,
+    where,
+)
 from stokesd.processing.oct import fft
-from stokesd.processing.oct.lanes import LANES, borrowed, load, splat, store, transpose
 from stokesd.processing.oct.records import Records, read_record
 
 _kept = threading.local()
@@ -35,48 +50,40 @@ class Tables(NamedTuple):
 
 
 @inline
-def _resample(lines: Any, first: Any, weights: Any, out: Any) -> None:
+def _resample(lines: Pointer, first: Any, weights: Any, out: Pointer) -> None:
     n, taps, parts = weights.shape
     for i in range(n):
-        at = first[i] * LANES
-        real = imag = splat(0.0)
+        real = imag = full(0)
         if parts == 1:
             for tap in range(taps):
-                real += load(lines, at + tap * LANES) * splat(weights[i, tap, 0])
-            store(out, i * LANES, real)
+                real = real + get(lines, first[i] + tap) * weights[i, tap, 0]
+            put(out, i, real)
         else:
             for tap in range(taps):
-                value = load(lines, at + tap * LANES)
-                real += value * splat(weights[i, tap, 0])
-                imag += value * splat(weights[i, tap, 1])
-            fft.put(out, i, (real, imag))
+                value = get(lines, first[i] + tap)
+                real, imag = real + value * weights[i, tap, 0], imag + value * weights[i, tap, 1]
+            fft.put_cell(out, i, pair(real, imag))
 
 
 @inline
-def _to_decibels(power: Any) -> None:
-    """In place; NaN for no power. A call to `log` would stop vectorisation."""
-    bits = power.view(np.int32)
-    for i in range(len(power)):
-        reduced = np.int32(bits[i] - np.int32(0x3F3504F3))  # the bits of sqrt(1 / 2)
-        exponent = np.float32(np.int32(reduced >> np.int32(23)))
-        fraction = np.int32((reduced & np.int32(0x7FFFFF)) + np.int32(0x3F3504F3))
-        mantissa = np.int32(fraction).view(np.float32)
-        s = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
-        series = s * (np.float32(1) + s * s * (np.float32(1 / 3) + s * s * np.float32(0.2043)))
-        decibels = np.float32(3.0103) * exponent + np.float32(8.6858896) * series
-        usable = (power[i] > np.float32(1.2e-38)) & (power[i] < np.float32(np.inf))
-        power[i] = decibels if usable else np.float32(np.nan)
+def _decibels(power: Lanes) -> Lanes:
+    """NaN for no power. The logarithm is 2 artanh(s), about the middle of the octave."""
+    parts = octave(power)
+    s = (parts.real - 2**0.5) / (parts.real + 2**0.5)
+    level = 3.0103 * (parts.imag + 0.5) + 8.68589 * s * (1 + s * s * (1 / 3 + s * s * 0.2043))
+    return where((power > 1.2e-38) & (power < np.inf), level, np.nan)
 
 
 @inline
-def _write(staged: Any, out: Any, x: int, count: int) -> None:
+def _write(staged: Pointer, out: Any, x: int, count: int) -> None:
     width = out.shape[1]
-    tiled = width - width % LANES if count == LANES else 0
-    for i in range(0, tiled, LANES):
-        transpose(staged, i * LANES, LANES, out, x * width + i, width)
+    rows = shift(pointer(out.ctypes.data), x * width)
+    tiled = width - width % WIDTH if count == WIDTH else 0
+    for i in range(0, tiled, WIDTH):
+        transpose(shift(staged, i * WIDTH), WIDTH, shift(rows, i), width)
     for lane in range(count):
         for i in range(tiled, width):
-            out[x + lane, i] = staged[i * LANES + lane]
+            rows[lane * width + i] = staged[i * WIDTH + lane]
 
 
 @inline
@@ -84,8 +91,8 @@ def _resample_block(
     records: Any, tables: Any, lags: Any, rows: Any, channel: int, scratch: Any
 ) -> None:
     """Leave the resampled fringes of the 16 `rows` in `scratch.lines`."""
-    pitch = (len(tables.first) // LANES + 1) * LANES
-    for lane in range(LANES):
+    pitch = (len(tables.first) // WIDTH + 1) * WIDTH
+    for lane in range(WIDTH):
         read_record(
             records.data[channel, rows[lane]],
             records.kind,
@@ -93,66 +100,55 @@ def _resample_block(
             tables.background[channel],
             scratch.lines[lane * pitch : (lane + 1) * pitch],
         )
-    for i in range(0, pitch, LANES):
-        transpose(scratch.lines, i, pitch, scratch.work, i * LANES, LANES)
-    _resample(scratch.work, tables.first, tables.weights, scratch.lines)
+    lines, work = pointer(scratch.lines.ctypes.data), pointer(scratch.work.ctypes.data)
+    for i in range(0, pitch, WIDTH):
+        transpose(shift(lines, i), pitch, shift(work, i * WIDTH), WIDTH)
+    _resample(work, tables.first, tables.weights, lines)
 
 
 @inline
-def _phasors(lags: Any, rows: Any, turn: float, spare: Any) -> Any:
+def _phasors(lags: Any, rows: Any, turn: float, spare: Pointer) -> Lanes:
     """What undoes the phase of the fraction of a sample that `read_record` leaves."""
-    for lane in range(LANES):
+    for lane in range(WIDTH):
         lag = lags[rows[lane]]
         angle = np.float32(turn) * (np.rint(lag) - lag)
-        spare[lane], spare[LANES + lane] = np.cos(angle), np.sin(angle)
-    return load(spare, 0), load(spare, LANES)
-
-
-@inline
-def _product(a: Any, b: Any) -> Any:
-    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+        spare[lane], spare[WIDTH + lane] = np.cos(angle), np.sin(angle)
+    return fft.get_cell(spare, 0)
 
 
 @kernel
 def _transform(
     records: Any, tables: Any, plan: Any, lags: Any, span: Any, scratch: Any, out: Any
 ) -> None:
-    records, tables, plan, lags, scratch, out = borrowed(
-        (records, tables, plan, lags, scratch, out)
-    )
-    work, lines, staged, spare = scratch
+    records, tables, plan, lags, scratch = borrowed((records, tables, plan, lags, scratch))
+    work, lines = pointer(scratch.work.ctypes.data), pointer(scratch.lines.ctypes.data)
+    staged, spare = pointer(scratch.staged.ctypes.data), pointer(scratch.spare.ctypes.data)
     channels, states, depths = tables.gains.shape
-    decibels = out.shape[1] == depths
-    real_lines = tables.weights.shape[2] == 1
-    rows = np.empty(LANES, np.int64)
-    for x in range(span[0], span[1], LANES):
-        count = min(LANES, span[1] - x)
+    real = tables.weights.shape[2] == 1
+    rows = np.empty(WIDTH, np.int64)
+    for x in range(span[0], span[1], WIDTH):
+        count = min(WIDTH, span[1] - x)
         for element in range(channels * states):
             channel, state = divmod(element, states)
             if state < tables.visits:
-                for lane in range(LANES):
+                for lane in range(WIDTH):
                     rows[lane] = (x + min(lane, count - 1)) * tables.visits + state
                 _resample_block(records, tables, lags, rows, channel, scratch)
-            fft.begin(
-                lines, real_lines, tables.windows[channel, state], plan.radices, plan.twiddles, work
-            )
-            if decibels:
+            fft.begin(lines, real, tables.windows[channel, state], plan, work)
+            if out.shape[1] == depths:
                 for z in range(depths):
-                    real, imag = fft.frequency(work, plan, z)
-                    store(staged, z * LANES, real * real + imag * imag)
-                _to_decibels(staged[: depths * LANES])
+                    value = fft.frequency(work, plan, z)
+                    put(staged, z, _decibels(dot(value, value)))
                 continue
-            turn = step = splat(1.0), splat(0.0)
+            turn = step = pair(full(1), full(0))
             if tables.turn_per_bin:
                 turn = _phasors(lags, rows, state * tables.turn_per_state, spare)
                 step = _phasors(lags, rows, tables.turn_per_bin, spare)
             gains = tables.gains[channel, state]
             for z in range(depths):
-                real, imag = _product(fft.frequency(work, plan, z), fft.times(turn, gains[z]))
-                turn = _product(turn, step)
-                at = (z * channels * states + element) * 2 * LANES
-                store(staged, at, real)
-                store(staged, at + LANES, imag)
+                value = fft.frequency(work, plan, z) * (turn * fft.entry(gains, z))
+                fft.put_cell(staged, z * channels * states + element, value)
+                turn = turn * step
         _write(staged, out, x, count)
 
 
@@ -179,7 +175,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 def _scratch(n: int, width: int) -> _Scratch:
     """This thread's scratch memory, kept between calls."""
-    sizes = fft.work_size(n), fft.work_size(n), width * LANES, 2 * LANES
+    sizes = fft.work_size(n), fft.work_size(n), width * WIDTH, 2 * WIDTH
     if getattr(_kept, "sizes", None) != sizes:
         _kept.scratch = _Scratch(*(aligned((size,), np.float32) for size in sizes))
         _kept.sizes = sizes

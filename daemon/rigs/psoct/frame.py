@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.daemon.acquisition import Acquisition
+from stokesd.daemon.calibration.stored import in_state_order
 from stokesd.daemon.rigs.psoct.instrument import Instrument
 from stokesd.processing import psoct
 
@@ -28,8 +29,9 @@ class Frame:
 
     @cached_property
     def field(self) -> NDArray[np.complex64]:
-        plan = self.instrument.plan
-        field = plan.field(self._acquisition.data, threads=self.threads)
+        plan, raw = self.instrument.plan, self._acquisition.data
+        raw = in_state_order(raw, self._acquisition.meta, self.settings.input_states)
+        field = plan.field(raw, threads=self.threads)
         field[:, plan.sound_depths :] = np.nan
         return field
 
