@@ -1,6 +1,7 @@
 """The running daemon, as its commands, rigs and services see it."""
 
 import logging
+import math
 import threading
 from collections import Counter, deque
 from collections.abc import Collection, Mapping
@@ -67,13 +68,15 @@ class Host:
         opened, config = self._opened, self.config
         network = Network(config.keys)
         opened.callback(network.close)
-        self.publisher = Publisher(network, config.stream, self._heartbeat)
-        opened.callback(self.publisher.close)
+        self.publisher = Publisher(network, self._heartbeat)
+        listening = opened.enter_context(ExitStack())
         self.control = ControlServer(network, config.control)
-        opened.callback(self.control.close)
+        listening.callback(self.control.close)
         self.devices = Devices(config, self.emit, *self._shared)
         opened.callback(self.devices.close)
         self.devices.open_all(self.interrupt)
+        self.publisher.listen(config.stream, math.prod(self.devices.frame_source.format.shape))
+        listening.callback(self.publisher.close)
         self.setup = self.changes.prepare(config, load_calibration(config, self.devices), 0)
         self.recorder = Recorder(self)
         for service in self.recorder, *self.rig.services(self):

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 BYTES_PER_SUBSCRIBER = 140 * 10**6
 """What one stalled subscriber may pin. It sets the high-water mark, which counts messages."""
+BYTES_PER_SAMPLE = 16
+"""A large product, such as four float32 Stokes planes, for each sample of a raw frame."""
 BYTES_PINNED = 600 * 10**6
 """What all of them may pin, beyond which every connection is dropped."""
 STALL_MS = 20_000
@@ -39,7 +41,7 @@ _Message = tuple[str, bytes, NDArray[Any]]
 class Publisher:
     """Its thread owns the XPUB socket; every method may be called from any other."""
 
-    def __init__(self, network: Network, endpoint: str, heartbeat: Callable[[], Event]) -> None:
+    def __init__(self, network: Network, heartbeat: Callable[[], Event]) -> None:
         self.instance = uuid.uuid4().hex[:12]
         self.topics: frozenset[str] = frozenset()
         """What somebody subscribes to."""
@@ -51,11 +53,13 @@ class Publisher:
         self._index: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
         self._pinned: deque[tuple[zmq.MessageTracker, int]] = deque()
         self._pinned_bytes = 0
-        self._largest = 0
-        self._mark = 0
         self._patient_at = 0.0
-        self._socket, self.endpoint = self._bind(endpoint)
         self._thread = threading.Thread(target=self._serve, name="publish", daemon=True)
+
+    def listen(self, endpoint: str, raw_samples: int) -> None:
+        """The mark is set once: lowered on a live connection, it can silence that for good."""
+        self._mark = min(max(BYTES_PER_SUBSCRIBER // (BYTES_PER_SAMPLE * raw_samples), 10), 1000)
+        self._socket, self.endpoint = self._bind(endpoint)
 
     def start(self) -> None:
         self._thread.start()
@@ -101,8 +105,12 @@ class Publisher:
         self._socket.close(linger=1000)
 
     def _bind(self, endpoint: str) -> tuple[zmq.Socket[bytes], str]:
-        options = {zmq.MAXMSGSIZE: 4096, zmq.SNDTIMEO: WAIT_MS, zmq.TCP_MAXRT: STALL_MS}
-        self._mark = 0
+        options = {
+            zmq.SNDHWM: self._mark,
+            zmq.SNDTIMEO: WAIT_MS,
+            zmq.TCP_MAXRT: STALL_MS,
+            zmq.MAXMSGSIZE: 4096,
+        }
         return self._network.bind(zmq.XPUB, endpoint, "stream", options)
 
     def _serve(self) -> None:
@@ -150,17 +158,14 @@ class Publisher:
         self._send(EVENTS_TOPIC, pack(event.model_dump() | stamp), b"", wait=True)
 
     def _send_set(self, messages: Sequence[_Message]) -> None:
-        self._largest = max(self._largest, *(data.nbytes for _, _, data in messages), 1)
-        mark = min(max(BYTES_PER_SUBSCRIBER // self._largest, 2), 1000)
-        if mark != self._mark:
-            self._socket.sndhwm = self._mark = mark
         for position, (topic, header, data) in enumerate(messages):
             payload = zmq.Frame(data.reshape(-1).view("u1"), track=True)
             began = time.monotonic()
             # ZeroMQ hears of a reader's progress every half mark, so only that many messages are
             # sure to fit for a subscriber that keeps up. For the rest of a set it is always given
             # time; for the first ones, only within `PATIENCE`.
-            self._send(topic, header, payload, position >= mark // 2 or began >= self._patient_at)
+            wait = position >= self._mark // 2 or began >= self._patient_at
+            self._send(topic, header, payload, wait)
             waited = time.monotonic() - began
             if waited > 1e-3:
                 self._patient_at = max(self._patient_at, began - 1.0) + waited / PATIENCE

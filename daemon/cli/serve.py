@@ -10,11 +10,10 @@ from typing import Annotated, Any
 import typer
 
 from stokesd.daemon.cli.control import parse_assignments
+from stokesd.daemon.cli.view import VIEWER_PORT
 from stokesd.daemon.config import load_config, overlaid, parse_config
 from stokesd.daemon.lifetime import Plan, live
 from stokesd.daemon.rigs import RIGS, find_rig
-
-VIEWER_PORT = 7812
 
 Stream = Annotated[str | None, typer.Option(metavar="ENDPOINT", help="Where to publish.")]
 Control = Annotated[str | None, typer.Option(metavar="ENDPOINT", help="Where to take commands.")]

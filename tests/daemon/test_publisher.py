@@ -14,6 +14,12 @@ from tests.waiting import next_event, until
 MEGABYTE = 10**6
 
 
+@pytest.fixture
+def host(open_host):
+    """With raw frames as large as those of PS-OCT."""
+    return open_host({"simulation.width": 800 * 1024})
+
+
 class Feed:
     """Publishes fresh arrays, and knows how many bytes of them are still held."""
 
@@ -64,7 +70,6 @@ def test_beside_a_stalled_subscriber_a_healthy_one_gets_everything(host, client,
 
 
 def test_what_many_stalled_subscribers_pin_is_capped(host, client, stall, monkeypatch):
-    monkeypatch.setattr(publisher, "BYTES_PER_SUBSCRIBER", 20 * MEGABYTE)
     monkeypatch.setattr(publisher, "BYTES_PINNED", 50 * MEGABYTE)
     feed = Feed(host)
     with client.subscribe("raw") as frames:
@@ -86,6 +91,14 @@ def test_what_many_stalled_subscribers_pin_is_capped(host, client, stall, monkey
         until(healthy_one_is_back)
 
 
+def test_large_frames_after_many_small_ones_still_arrive(host, client):
+    feed = Feed(host)
+    with client.subscribe("raw") as frames:
+        for size in [10] * 97 + [13 * MEGABYTE] * 3:
+            feed.send(["raw"], size)
+            assert frames.receive().data.size == size
+
+
 def test_a_reader_that_falls_behind_is_told_how_many_it_missed(host, client):
     feed = Feed(host)
     with client.subscribe("raw", queue=1) as frames:
@@ -104,9 +117,9 @@ def test_a_reader_that_falls_behind_is_told_how_many_it_missed(host, client):
 def test_newest_gives_a_complete_set_and_never_an_old_one(host, client):
     feed = Feed(host)
     with client.newest("raw", "shifted") as live:
-        for _ in range(60):
+        for seq in range(60):
             feed.send(size=1000)
-        until(lambda: live._newest and live._newest["raw"].seq == 59)
+            until(lambda seq=seq: live._newest and live._newest["raw"].seq == seq)
         assert {name: f.seq for name, f in live.receive().items()} == {"raw": 59, "shifted": 59}
         with pytest.raises(TimeoutError):
             live.receive(0.05)

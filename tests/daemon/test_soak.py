@@ -1,0 +1,12 @@
+import pytest
+
+from tests.daemon.soak import soak
+
+
+@pytest.mark.timeout(500)
+def test_a_minute_of_faults_clients_and_recordings(tmp_path):
+    tally, megabytes = soak(60, tmp_path)
+    assert tally["faults that struck"]
+    assert tally["live sets verified"]
+    assert any(name.startswith("recordings") for name in tally)
+    assert max(megabytes) < 1500
