@@ -34,6 +34,7 @@ DEFAULT_MODELS = {
     Kind.SPECTROMETER: "wasatch",
 }
 _SIGNATURE = "# Written by `stokesd sim`, which takes commands at "
+_WARNING = "# Each start writes it anew. To keep changes, give them to `stokesd sim` with --set."
 
 
 class _Injection(Strict):
@@ -107,7 +108,7 @@ class WireRig:
                 beside = path.with_name(f"{path.stem}.simulated-calibration.npz")
                 calibration.save(beside)
                 values = overlaid(values, {"calibration.file": beside.name})
-        text = f"{_SIGNATURE}{self.control}\n\n{tomli_w.dumps(values)}"
+        text = f"{_SIGNATURE}{self.control}\n{_WARNING}\n\n{tomli_w.dumps(values)}"
         partial = path.with_name(f".{path.name}.partial")
         partial.write_text(text, "utf-8")
         partial.replace(path)
@@ -158,7 +159,8 @@ class WireRig:
         for name, given in models.items():
             model = given.lower()
             if model == NONE:
-                chosen.pop(name, None)
+                if chosen.pop(name, None) is None and name not in {*demo, *Kind}:
+                    raise ValueError(f"no device {name!r}; {suggestion(name, chosen)}")
                 continue
             if model not in SIMULATORS:
                 raise ValueError(f"no simulator {given!r}; {suggestion(model, SIMULATORS)}")
@@ -167,6 +169,8 @@ class WireRig:
             rivals = FRAME_KINDS if driver.kind in FRAME_KINDS else (driver.kind,)
             chosen = {other: m for other, m in chosen.items() if kinds[other] not in rivals}
             chosen[name], kinds[name] = model, driver.kind
+        if not any(kinds[name] in FRAME_KINDS for name in chosen):
+            raise ValueError("a rig needs a digitizer or a camera")
         return chosen
 
     def _known(self, device: str) -> str:
