@@ -1,14 +1,15 @@
-"""Eq. 10 in closed form: eigenvalues and eigenvectors of Hermitian 4 x 4 matrices, without branches.
+"""Eq. 10 in closed form: eigenvalues and eigenvectors of Hermitian 4 x 4 matrices.
 
 A matrix is 16 slots of lanes: the diagonal, then the real and imaginary parts of the elements
-01, 02, 03, 12, 13 and 23. Its elements are at most about 1. The arithmetic is float64, since a
-tie between k roots of a polynomial costs all but 1/k of their digits.
+01, 02, 03, 12, 13 and 23. Its elements are at most about 1. Eigenvalues are found in float64, since
+a tie between k roots of a polynomial leaves them only 1/k of their digits.
 """
 
 from stokesd.processing.jit import inline
 from stokesd.processing.lanes import (
     Lanes,
     Pointer,
+    anywhere,
     at_least,
     at_most,
     conj,
@@ -36,22 +37,35 @@ def outer(k: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _unpacked(matrix: Pointer) -> tuple[Lanes, Lanes]:
-    m = matrix
-    return (double(get(m, 0)), double(get(m, 1)), double(get(m, 2)), double(get(m, 3))), (
-        double(pair(get(m, 4), get(m, 5))),
-        double(pair(get(m, 6), get(m, 7))),
-        double(pair(get(m, 8), get(m, 9))),
-        double(pair(get(m, 10), get(m, 11))),
-        double(pair(get(m, 12), get(m, 13))),
-        double(pair(get(m, 14), get(m, 15))),
+def _unpacked(m: Pointer) -> tuple[Lanes, Lanes]:
+    return (get(m, 0), get(m, 1), get(m, 2), get(m, 3)), (
+        pair(get(m, 4), get(m, 5)),
+        pair(get(m, 6), get(m, 7)),
+        pair(get(m, 8), get(m, 9)),
+        pair(get(m, 10), get(m, 11)),
+        pair(get(m, 12), get(m, 13)),
+        pair(get(m, 14), get(m, 15)),
+    )
+
+
+@inline
+def _widened(matrix: Pointer) -> tuple[Lanes, Lanes]:
+    d, a = _unpacked(matrix)
+    diagonal = double(d[0]), double(d[1]), double(d[2]), double(d[3])
+    return diagonal, (
+        double(a[0]),
+        double(a[1]),
+        double(a[2]),
+        double(a[3]),
+        double(a[4]),
+        double(a[5]),
     )
 
 
 @inline
 def characteristic(matrix: Pointer) -> Lanes:
     """The mean eigenvalue, and p, q, r of x^4 + p x^2 - q x + r for the deviations x from it."""
-    (d0, d1, d2, d3), (a01, a02, a03, a12, a13, a23) = _unpacked(matrix)
+    (d0, d1, d2, d3), (a01, a02, a03, a12, a13, a23) = _widened(matrix)
     mean = 0.25 * ((d0 + d1) + (d2 + d3))
     d0, d1, d2, d3 = d0 - mean, d1 - mean, d2 - mean, d3 - mean
     # Principal 2 x 2 minors, and products around each cycle of three and of four indices.
@@ -97,17 +111,13 @@ def _cofactor(
     gk: Lanes, gl: Lanes, ij: Lanes, ik: Lanes, il: Lanes, kl: Lanes, kj: Lanes, lj: Lanes
 ) -> Lanes:
     """Element ij of adj(x I - T), from T's elements and the diagonal g of x I - T."""
-    return single(
-        ij * (gk * gl - dot(kl, kl)) + ik * (gl * kj + kl * lj) + il * (gk * lj + conj(kl) * kj)
-    )
+    return ij * (gk * gl - dot(kl, kl)) + ik * (gl * kj + kl * lj) + il * (gk * lj + conj(kl) * kj)
 
 
 @inline
 def _minor(gi: Lanes, gj: Lanes, gk: Lanes, ij: Lanes, ik: Lanes, jk: Lanes) -> Lanes:
     """A principal 3 x 3 minor of x I - T."""
-    return single(
-        gi * (gj * gk - dot(jk, jk)) - gj * dot(ik, ik) - gk * dot(ij, ij) - 2 * dot(ij * jk, ik)
-    )
+    return gi * (gj * gk - dot(jk, jk)) - gj * dot(ik, ik) - gk * dot(ij, ij) - 2 * dot(ij * jk, ik)
 
 
 @inline
@@ -121,10 +131,9 @@ def _either(first: Lanes, a: Lanes, b: Lanes) -> Lanes:
 
 
 @inline
-def eigenvector(matrix: Pointer, largest: Lanes) -> Lanes:
-    """The unit eigenvector of the largest eigenvalue x: the longest column of adj(x I - T)."""
-    (d0, d1, d2, d3), (a01, a02, a03, a12, a13, a23) = _unpacked(matrix)
-    x = double(largest) + _ABOVE
+def _longest_column(matrix: Lanes, x: Lanes) -> tuple[Lanes, Lanes]:
+    """Of adj(x I - T), with unit length; and where cancellation took too much of float32."""
+    (d0, d1, d2, d3), (a01, a02, a03, a12, a13, a23) = matrix
     g0, g1, g2, g3 = x - d0, x - d1, x - d2, x - d3
     c00, c11 = _minor(g1, g2, g3, a12, a13, a23), _minor(g0, g2, g3, a02, a03, a23)
     c22, c33 = _minor(g0, g1, g3, a01, a03, a13), _minor(g0, g1, g2, a01, a02, a12)
@@ -142,9 +151,20 @@ def eigenvector(matrix: Pointer, largest: Lanes) -> Lanes:
     )
     right = _either(n2 > n3, (c02, c12, pair(c22, 0), conj(c23)), (c03, c13, c23, pair(c33, 0)))
     a, b, c, d = _either(at_least(n0, n1) > at_least(n2, n3), left, right)
-    a, b, c, d = a * 2.0**40, b * 2.0**40, c * 2.0**40, d * 2.0**40  # or squares underflow at ties
     unit = 1 / sqrt((dot(a, a) + dot(b, b)) + (dot(c, c) + dot(d, d)))
-    return a * unit, b * unit, c * unit, d * unit
+    gaps = (g0 + g1) + (g2 + g3)
+    doubtful = (n0 + n1) + (n2 + n3) < 2e-4 * gaps * gaps * gaps + 1e-12
+    return (a * unit, b * unit, c * unit, d * unit), doubtful
+
+
+@inline
+def eigenvector(matrix: Pointer, largest: Lanes) -> Lanes:
+    """The unit eigenvector of the largest eigenvalue. Only near a tie does it take float64."""
+    vector, doubtful = _longest_column(_unpacked(matrix), largest)
+    if anywhere(doubtful):
+        (a, b, c, d), _ = _longest_column(_widened(matrix), double(largest) + _ABOVE)
+        vector = _either(doubtful, (single(a), single(b), single(c), single(d)), vector)
+    return vector
 
 
 @inline

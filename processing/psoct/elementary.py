@@ -28,17 +28,22 @@ def _fitted(function: Callable[[Any], Any], degree: int) -> tuple[float, ...]:
     return tuple(float(c) for c in series.convert(kind=Polynomial).coef[::-1])
 
 
-_LOG2 = _fitted(lambda t: np.log2(1 + t) / t, 6)  # within 2e-6
-_ARCTAN = _fitted(lambda s: np.arctan(np.sqrt(s)) / np.sqrt(s), 6)  # within 8e-7
+_LOG2 = _fitted(lambda t: np.log2(1 + t) / t, 5)  # within 2e-5
+_ARCTAN = _fitted(lambda s: np.arctan(np.sqrt(s)) / np.sqrt(s), 7)  # within 2e-7
 _TRISECTION = _fitted(lambda u: np.cos(2 / 3 * np.arccos(u)), 13)  # within 3e-13
 
 
 @inline
 def _horner(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    total = coefficients[0] * x + coefficients[1]
-    for i in range(2, len(coefficients)):
-        total = total * x + coefficients[i]
-    return total
+    """An even number of terms, in two interleaved chains: one alone keeps the multiplier waiting."""
+    square = x * x
+    odd, even = (
+        coefficients[0] * square + coefficients[2],
+        coefficients[1] * square + coefficients[3],
+    )
+    for i in range(4, len(coefficients), 2):
+        odd, even = odd * square + coefficients[i], even * square + coefficients[i + 1]
+    return odd * x + even
 
 
 @inline

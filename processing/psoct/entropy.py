@@ -6,34 +6,26 @@ from stokesd.processing.psoct.elementary import TINY, information
 
 
 @inline
-def _repulsion(larger: Lanes, smaller: Lanes, noise: Lanes, per_sample: Lanes) -> Lanes:
+def _repulsion(larger: Lanes, smaller: Lanes, per_sample: Lanes) -> Lanes:
     """One term of Eq. 17, s / gap, regularised so that it vanishes at a tie."""
-    s = at_least(larger + noise, 0) * at_least(smaller + noise, 0) * per_sample
+    s = at_least(larger, 0) * at_least(smaller, 0) * per_sample
     gap = larger - smaller
     return s * gap / (gap * gap + s + TINY)
 
 
 @inline
-def small_sample(values: Lanes, noise: Lanes, samples: Lanes) -> Lanes:
-    """Eq. 17. `noise` was subtracted from each eigenvalue, yet still adds to its scatter."""
+def small_sample(values: Lanes, samples: Lanes) -> Lanes:
+    """Eq. 17."""
     l1, l2, l3, l4 = values
     h = 1 / samples
-    r12, r13, r14 = (
-        _repulsion(l1, l2, noise, h),
-        _repulsion(l1, l3, noise, h),
-        _repulsion(l1, l4, noise, h),
-    )
-    r23, r24, r34 = (
-        _repulsion(l2, l3, noise, h),
-        _repulsion(l2, l4, noise, h),
-        _repulsion(l3, l4, noise, h),
-    )
+    r12, r13, r14 = _repulsion(l1, l2, h), _repulsion(l1, l3, h), _repulsion(l1, l4, h)
+    r23, r24, r34 = _repulsion(l2, l3, h), _repulsion(l2, l4, h), _repulsion(l3, l4, h)
     return l1 - r12 - r13 - r14, l2 + r12 - r23 - r24, l3 + r13 + r23 - r34, l4 + r14 + r24 + r34
 
 
 @inline
 def probabilities(values: Lanes) -> Lanes:
-    """Eq. 11. Clipping negative eigenvalues one by one would add entropy: the three keep their sum."""
+    """Eq. 11. The minor three keep their sum, since clipping each at zero would add entropy."""
     l1, l2, l3, l4 = values
     l1, minor = at_least(l1, 0), at_least(l2 + l3 + l4, 0)
     l2, l3, l4 = at_least(l2, 0), at_least(l3, 0), at_least(l4, 0)

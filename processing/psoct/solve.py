@@ -49,7 +49,7 @@ def _normalise(block: Pointer, plan: Plan) -> None:
         usable = usable & (get(block, at.COUNT) > 0.25)
     broken = where(usable, get(block, at.BROKEN), math.nan)
     unit = 1 / measured + broken
-    for slot in range(at.NOISE + 1):
+    for slot in range(at.NOISE):
         put(block, slot, get(block, slot) * unit)
     if plan.groups > 2:
         for slot in range(at.VARIANCES, at.COUNT):
@@ -87,8 +87,7 @@ def _states(block: Pointer, plan: Plan) -> None:
 def _entropy(block: Pointer, plan: Plan) -> None:
     values = _four(block, at.EIGENVALUES)
     if plan.small_sample:
-        noise = get(block, at.NOISE) * (0.25 if plan.subtract_noise else 0.0)
-        values = entropy.small_sample(values, noise, get(block, at.SAMPLES))
+        values = entropy.small_sample(values, get(block, at.SAMPLES))
     p = entropy.probabilities(values)
     for i in range(4):
         put(block, at.PROBABILITIES + i, p[i])

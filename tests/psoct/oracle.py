@@ -89,10 +89,10 @@ def noise_entropies(measured, variance, conditional):
     return np.array(terms)
 
 
-def corrected(values, noise, samples):
+def corrected(values, samples):
     """Eq. 17, regularised."""
-    measured = np.maximum(values + noise[..., None], 0)
-    s = measured[..., :, None] * measured[..., None, :] / samples[..., None, None]
+    clipped = np.maximum(values, 0)
+    s = clipped[..., :, None] * clipped[..., None, :] / samples[..., None, None]
     gap = values[..., :, None] - values[..., None, :]
     return values - (s * gap / (gap**2 + s + 1e-300)).sum(-1)
 
@@ -134,7 +134,7 @@ def cloude_pottier(
         values = values[..., ::-1] + 0 * total[..., None]
         gap = values[..., 0] - values[..., 1]
         if small_sample:
-            values = corrected(values, np.einsum("...ii", subtracted).real / 4, samples)
+            values = corrected(values, samples)
         shares = np.maximum(values, 0)
         minor = np.maximum(values[..., 1:].sum(-1, keepdims=True), 0)
         shares[..., 1:] *= minor / (shares[..., 1:].sum(-1, keepdims=True) + 1e-300)

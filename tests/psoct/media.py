@@ -1,0 +1,77 @@
+"""Ideal Jones fields with known properties. They share no code with the product."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from tests.psoct.oracle import PAULI, adjugate, entropy_of
+
+BASIS = np.array([np.eye(2), *PAULI])
+UNEQUAL = np.array([[1.6, 0.7], [1.2, 0.5]])
+"""Noise powers with a mean of 1."""
+
+FAMILIES = {
+    "isotropic": lambda a: [1, a, a, a],
+    "reciprocal": lambda a: [1, a, a, 0],
+    "graded": lambda a: [1, a, a**2, a**3],
+    "one axis": lambda a: [1, a, 0, 0],
+}
+"""How a depolarizing medium shares its power among the matrices of `BASIS`."""
+
+
+def gaussian(rng, *shape):
+    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2)
+
+
+def unitary(rng, size=2):
+    return np.linalg.qr(gaussian(rng, size, size))[0]
+
+
+def retarder(retardation, axis=0.0):
+    """A linear retarder with its fast axis at `axis`."""
+    half, axis = (np.asarray(v)[..., None, None] for v in (np.divide(retardation, 2), axis))
+    direction = np.cos(2 * axis) * PAULI[0] + np.sin(2 * axis) * PAULI[1]
+    return np.cos(half) * np.eye(2) + 1j * np.sin(half) * direction
+
+
+def local_entropy(shares):
+    """Of the product at two independent depths, over unlimited samples."""
+    channels = np.sqrt(shares)[:, None, None] * BASIS
+    k = (channels[:, None] @ adjugate(channels)).reshape(-1, 4)
+    return entropy_of(np.linalg.eigvalsh(k.T @ k.conj()))
+
+
+def shares_for(entropy, family):
+    """The family's member with this local entropy, or None if it has none."""
+    shares = FAMILIES[family]
+    if local_entropy(shares(1.0)) < entropy:
+        return None
+    a = brentq(lambda a: local_entropy(shares(a)) - entropy, 0, 1) if entropy else 0.0
+    return np.divide(shares(a), np.sum(shares(a)))
+
+
+def speckle(rng, shape, correlation=(0, 0)):
+    """Unit power, with this correlation between adjacent pixels along the first two axes."""
+    field = gaussian(rng, *shape)
+    for axis, adjacent in enumerate(correlation):
+        if adjacent:
+            lag = np.minimum(np.arange(shape[axis]), shape[axis] - np.arange(shape[axis]))
+            spectrum = np.sqrt(np.maximum(np.fft.fft(adjacent ** (lag**2.0)).real, 0))
+            field = np.fft.ifft(np.fft.fft(field.swapaxes(axis, -1)) * spectrum).swapaxes(axis, -1)
+    return field
+
+
+def tissue(
+    rng, shape, shares=(1, 0, 0, 0), *, per_pixel=0.0, axis=0.0, correlation=(0, 0), fibres=True
+):
+    """A uniform medium with a mean power of 1 per element, and `per_pixel` of double-pass retardation."""
+    amplitudes = speckle(rng, (*shape, 4), correlation) * np.sqrt(2 * np.asarray(shares))
+    way = retarder(np.arange(shape[1]) * per_pixel / 2, axis)
+    before, after = (unitary(rng), unitary(rng)) if fibres else (np.eye(2), np.eye(2))
+    channels = after @ way[:, None] @ BASIS @ way[:, None] @ before
+    return np.einsum("xzc,zcij->xzij", amplitudes, channels).astype(np.complex64)
+
+
+def noisy(rng, field, noise, correlation_z=0):
+    return (field + np.sqrt(noise) * speckle(rng, field.shape, (0, correlation_z))).astype(
+        np.complex64
+    )
