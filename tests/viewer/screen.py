@@ -8,6 +8,9 @@ import sys
 import tempfile
 from contextlib import contextmanager
 
+from tests.waiting import until
+
+PATIENCE_S = 60
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -83,3 +86,103 @@ def decode(message):
     """A message from the viewer's server: its JSON and its payload."""
     end = 4 + int.from_bytes(message[:4], "little")
     return json.loads(message[4:end]), message[end:]
+
+
+_COLOURS = """canvas => {
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width - 60, canvas.height);
+    const pixels = new Uint32Array(data.buffer);
+    return [new Set(pixels).size, pixels.reduce((sum, pixel) => (sum * 31 + pixel) >>> 0, 0)];
+}"""
+
+
+class Screen:
+    """The page, as an operator uses it. Any error in it, or request elsewhere, fails the test."""
+
+    def __init__(self, browser, url, size=(1366, 768)):
+        from playwright.sync_api import expect
+
+        expect.set_options(timeout=PATIENCE_S * 1000)
+        self.expect = lambda selector: expect(self.page.locator(selector))
+        self.problems = []
+        self.page = page = browser.new_page(viewport={"width": size[0], "height": size[1]})
+        page.set_default_timeout(PATIENCE_S * 1000)
+        page.on("pageerror", lambda error: self.problems.append(error.stack))
+        page.on("console", self._check_console)
+        page.on("request", lambda sent: url in sent.url or self.problems.append(sent.url))
+        page.goto(url)
+        page.wait_for_selector(".panel")
+
+    def _check_console(self, message):
+        if message.type == "error" and "WebSocket connection" not in message.text:
+            self.problems.append(message.text)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.page.close()
+        assert not self.problems, self.problems
+
+    def click(self, *names):
+        for name in names:
+            self.page.get_by_role("button", name=name, exact=True).click()
+
+    def enter(self, name, text):
+        self.page.locator(f'[name="{name}"]').fill(text)
+        self.page.keyboard.press("Enter")
+        self.page.keyboard.press("Escape")
+
+    def press(self, key):
+        self.page.keyboard.press(key)
+
+    def text(self, selector):
+        return self.page.locator(selector).first.inner_text()
+
+    def expect_state(self, words):
+        self.expect("#vital-state output").to_have_text(words)
+
+    def show(self, panel, layer):
+        self.page.locator(".panel .head select").nth(panel).select_option(layer)
+
+    def pixels(self, panel):
+        """A checksum of a panel's image, once it has one."""
+
+        def checksum():
+            colours, checksum = self._canvas(panel).evaluate(_COLOURS)
+            return colours > 8 and checksum + 1
+
+        return until(checksum, PATIENCE_S)
+
+    def expect_changing(self, panel):
+        before = self.pixels(panel)
+        until(lambda: self.pixels(panel) != before, PATIENCE_S)
+
+    def place(self, panel, across, down):
+        """The point of the page at these fractions of a panel, less its colour bar."""
+        box = self._canvas(panel).bounding_box()
+        return box["x"] + across * (box["width"] - 60), box["y"] + down * box["height"]
+
+    def drag(self, panel, start, end):
+        mouse = self.page.mouse
+        mouse.move(*self.place(panel, *start))
+        mouse.down()
+        mouse.move(*self.place(panel, *end), steps=2)
+        mouse.up()
+
+    def reading(self, panel):
+        """The value at the cursor, None if masked, and its index along each axis."""
+        value, place = (
+            self.page.locator(".panel .head")
+            .nth(panel)
+            .evaluate("head => ['.reading', '.place'].map(s => head.querySelector(s).textContent)")
+        )
+        number = re.match(r"[-+.e\d]+", value)
+        return number and float(number[0]), tuple(map(int, re.findall(r"\d+", place)))
+
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.click(name)
+        return download.value.path()
+
+    def _canvas(self, panel):
+        return self.page.locator(".panel canvas").nth(panel)
