@@ -129,12 +129,23 @@ def _psoct() -> dict[str, Layer]:
         "entropy": Layer("Entropy", "entropy", "magma", (0, 1)),
         "optic_axis": Layer("Optic axis", "optic_axis", pick=_degrees, **_ORIENTATION),
         "dopu": Layer("DOPU", "dopu", "viridis", (0, 1)),
+        "diattenuation": Layer("Diattenuation", "diattenuation", "viridis", (0, 1)),
+        "snr": Layer("Effective SNR", "snr", "cividis"),
+        "cumulative_entropy": Layer("Cumulative entropy", "cumulative_entropy", "magma", (0, 1)),
     }
+    for name in "birefringence", "expected_retardation", "cumulative_retardation":
+        title = name.replace("_", " ").capitalize()
+        layers[name] = replace(layers["retardation"], title=title, product=name)
     log_attenuation = Layer("Attenuation", "attenuation", percentiles=(20, 99), pick=np.log10)
     for key in "entropy", "retardation", "optic_axis":
         layers[f"{key}+intensity"] = _over(layers[key], layers["intensity"], "intensity")
     for key in "entropy", "retardation":
         layers[f"{key}+attenuation"] = _over(layers[key], log_attenuation, "attenuation")
+    for k in range(4):
+        title = f"Eigenvalue {k + 1}"
+        layers[f"eigenvalue_{k + 1}"] = Layer(
+            title, "eigenvalues", "viridis", (0, 1), pick=_channel(k)
+        )
     for state in 0, 1:
         for k in 1, 2, 3:
             title = f"S{_SUBSCRIPTS[k]}/S₀, state {state + 1}"
@@ -187,6 +198,7 @@ def _underwater() -> dict[str, Layer]:
         "s0": replace(layers["s0"], title="Before: total intensity"),
         "descattered": Layer("After: descattered", "descattered"),
         "backscatter": Layer("Backscatter", "backscatter"),
+        "water": Layer("Target-free pixels", "water", limits=(0, 1)),
     }
 
 

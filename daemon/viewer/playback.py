@@ -38,7 +38,8 @@ class Playback:
         except (CommandError, TimeoutError, ValueError) as error:
             self._position = None
             return Scene(position.rig, missing=dict.fromkeys(products, str(error)))
-        return Scene(position.rig, dict(self._frames), self._cube.bands(), dict(self._missing))
+        bands = sorted(self._cube.bands(), key=lambda band: band.frames["stokes"].seq == seq)
+        return Scene(position.rig, dict(self._frames), tuple(bands), dict(self._missing))
 
     def _go_to(self, position: Position) -> None:
         frame, count = fetch(self._client, position.id, position.product, index=position.index)

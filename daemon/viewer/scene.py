@@ -23,14 +23,14 @@ class Scene:
     rig: str = ""
     frames: Mapping[str, Frame] = field(default_factory=dict)
     bands: tuple[Band, ...] = ()
-    """Of a cube, in the order of their arrival."""
+    """Of a cube. The last is the latest, or the one that a recording is open at."""
     missing: Mapping[str, str] = field(default_factory=dict)
     """Why a product cannot be had."""
     clip: tuple[float, float] | None = None
     """The converter's range."""
 
     def band(self, wavelength_nm: float | None) -> Band | None:
-        """The nearest one, or by default the latest."""
+        """The nearest one, or by default the last."""
         if not self.bands or wavelength_nm is None:
             return self.bands[-1] if self.bands else None
         return min(self.bands, key=lambda band: abs(band.wavelength_nm - wavelength_nm))

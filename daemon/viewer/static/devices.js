@@ -21,7 +21,7 @@ function card(name, { kind }) {
     const [label, unit] = labelled(MOVES[kind]);
     const input = el("input.grow", { name: `${name}.${MOVES[kind]}`, placeholder: `${label} (${unit})`, size: 1 });
     const move = action(kind === "rotator" ? "Move" : "Set", MOVES[kind], () => parse(input.value));
-    input.onkeydown = (event) => event.key === "Enter" && move.click();
+    input.addEventListener("keydown", ({ key }) => key === "Enter" && move.click());
     controls.push(input, move);
   }
   if (kind === "rotator") controls.push(action("Home", "home", () => true));

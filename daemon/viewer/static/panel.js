@@ -7,6 +7,7 @@ import { placement, visiblePart } from "./geometry.js";
 import { addGestures } from "./gestures.js";
 import { COLOUR_BAR_WIDTH, colourBar, crosshair, extentMarks, guide, hatch, rectangle, scaleBars } from "./marks.js";
 import { Raster } from "./raster.js";
+import { RIGS } from "./rigs.js";
 import { catalogue, change, layerOf, panelFor, state } from "./state.js";
 import { targetFree } from "./target_free.js";
 
@@ -19,7 +20,7 @@ export function layerTitles() {
   const titles = Object.fromEntries(Object.entries(catalogue.layers[state.rig]).map(([key, l]) => [key, l.title]));
   const covered = Object.values(catalogue.layers[state.rig]).map((layer) => layer.product);
   for (const name of Object.keys(state.status?.rig === state.rig ? state.status.products : {})) {
-    if (!covered.includes(name) && !/jones|stokes|field|rank/.test(name)) titles[name] ??= name;
+    if (!covered.includes(name) && !RIGS[state.rig].notLayers?.test(name)) titles[name] ??= name;
   }
   return titles;
 }
@@ -145,6 +146,7 @@ export class Panel {
     setText(this.reading, value || "");
     setText(this.place, axes.map((axis, at) => `${axis} ${reading.pixel[at]}`).join("  "));
     setText(this.tag, this.caveats().join(" · "));
+    this.tag.title = this.tag.textContent;
     setText(this.note, ready ? "" : (info?.layer === settings.layer && info.note) || waitingNote(settings.layer));
     setText(this.mode, settings.limits ? "fixed" : "auto");
     this.node.classList.toggle("selected", state.selected === this.index && state.panels.length > 1);
@@ -159,6 +161,7 @@ export class Panel {
     return [
       this.info.product === "estimated_stokes" && "estimated",
       live && state.rig === "lctf" && age > OLD_AFTER_S && `${duration(age)} old`,
+      header.meta.problem,
       live && header.meta.revision < state.status.revision && "earlier settings",
     ].filter(Boolean);
   }

@@ -1,8 +1,10 @@
 // What each rig's screen opens on. Layers are named in layers.py, and plots in plots.py.
+// Any other product is offered as it is, unless it matches `notLayers`.
 
 export const RIGS = {
   psoct: {
     title: "PS-OCT",
+    notLayers: /^(local_jones|compo.*)$/,
     plots: ["spectrum", "a_line"],
     layouts: {
       Overview: ["intensity", "retardation", "entropy", "optic_axis"],
@@ -13,6 +15,7 @@ export const RIGS = {
   },
   oct: {
     title: "OCT",
+    notLayers: /^(field|rank)$/,
     plots: ["spectrum", "a_line"],
     layouts: {
       Overview: ["intensity", "ballistic"],
@@ -23,6 +26,7 @@ export const RIGS = {
   },
   lctf: {
     title: "Spectropolarimeter",
+    notLayers: /^estimated_stokes$/,
     plots: ["histogram", "stokes_spectrum", "s0_spectrum"],
     layouts: {
       Overview: ["s0", "dop", "aolp+dolp", "raw", "dolp", "s3"],

@@ -11,7 +11,7 @@ const progress = el("p.hint", { id: "recording-progress" });
 const space = el("span.place", { id: "space-left" });
 const head = el("div.row", {}, el("h4.grow", {}, "Recording"), space);
 byId("recorder").append(el("div.stack", {}, head, el("div.row", {}, sample, contents), progress));
-sample.onkeydown = (event) => event.key === "Enter" && sample.blur();
+sample.addEventListener("keydown", ({ key }) => key === "Enter" && sample.blur());
 
 const recording = () => ["armed", "recording"].includes(state.status?.recording.state);
 let switching = false;
