@@ -3,16 +3,16 @@
 import math
 import sys
 from contextlib import contextmanager
+from functools import partial
 from threading import Event
 
 import numpy as np
 import pytest
 
+from stokesd.daemon.testing.wired import PATIENT_S, WiredDevice, make_driver
 from stokesd.drivers.kinds import FrameFormat
-from stokesd.drivers.registry import find_driver
 from stokesd.sim.table import Table
 from stokesd.sim.wire.catalog import SIMULATORS
-from stokesd.sim.wire.server import WireServer
 
 NEVER = Event()
 FILTERS = ["kurios", "varispec", "fw102c"]
@@ -32,25 +32,18 @@ class ExposureMeter:
         return np.full(self.format.shape, min(round(view.exposure_s * 1e6), 16383), np.uint16)
 
 
-class Wired:
-    def __init__(self, simulator, *, time_scale=200, terminal=False, options=None, **settings):
-        self.table = Table(ExposureMeter(), time_scale)
-        self.simulator = SIMULATORS[simulator]("it", self.table, **options or {})
-        self.server = WireServer(self.simulator, terminal=terminal)
-        self.driver, self.settings = self.another("it", **settings)
+class Wired(WiredDevice):
+    def __init__(self, simulator, *, time_scale=200, options=None, **settings):
+        model = partial(SIMULATORS[simulator], **options or {})
+        super().__init__(model, table=Table(ExposureMeter(), time_scale), **settings)
+        self.settings = self.driver._settings
 
     def another(self, name, **settings):
-        config = {**self.server.config, "timeout_s": 20, **settings}
-        driver = find_driver(config.pop("driver"))
-        settings = driver.Settings(**config)
-        return driver(name, settings), settings
+        return make_driver(name, {**self.config, **settings})
 
     def open(self):
         self.identity = self.driver.open(NEVER)
         return self
-
-    def inject(self, fault, **when):
-        self.table.faults.inject("it", fault, **when)
 
     @contextmanager
     def impatient(self, timeout_s=0.1):
@@ -59,7 +52,7 @@ class Wired:
         try:
             yield
         finally:
-            vars(self.settings)["timeout_s"] = 20
+            vars(self.settings)["timeout_s"] = PATIENT_S
 
     def overhear(self):
         """The list to which the simulator adds each request from now on."""
@@ -101,8 +94,3 @@ class Wired:
                 wanted = 10 + step % 6
                 seen = [driver.set_exposure(wanted / 1e6) * 1e6, driver.snap(cancel).data[0, 0]]
         assert not check or seen == pytest.approx([wanted] * len(seen), abs=0.02)
-
-    def close(self):
-        self.table.faults.clear()
-        self.driver.close()
-        self.server.close()

@@ -44,7 +44,7 @@ def test_a_move_that_misses_twice_is_a_fault(wire):
 
 def test_units_on_one_bus_move_independently_from_two_threads(wire):
     wired = wire("elliptec", terminal=POSIX, options={"addresses": "0A"}).open()
-    second, _ = wired.another("second", address=10)
+    second = wired.another("second", address=10)
 
     def sweep(driver, angles_deg):
         return [driver.move_to(angle_deg, NEVER) for angle_deg in angles_deg]
@@ -61,10 +61,10 @@ def test_units_on_one_bus_move_independently_from_two_threads(wire):
 
 def test_a_unit_that_is_absent_or_doubled_leaves_the_bus_working(wire):
     wired = wire("elliptec").open()
-    with pytest.raises(Unsupported, match="twin: has the bus address 0, as does it"):
-        wired.another("twin")[0].open(NEVER)
+    with pytest.raises(Unsupported, match="twin: has the bus address 0, as does device"):
+        wired.another("twin").open(NEVER)
     with wired.impatient(), pytest.raises(DeviceTimeout, match=r"^absent:"):
-        wired.another("absent", address="7")[0].open(NEVER)
+        wired.another("absent", address="7").open(NEVER)
     with wired.impatient(0.5):
         wired.act(1)
 

@@ -45,7 +45,7 @@ def test_a_missing_reply_is_a_time_out_and_is_never_taken_for_the_next(wire, sim
     wired = wire(simulator, terminal=POSIX).open()
     wired.act(0)
     wired.inject(fault, duration_s=0.3 if fault == "late_reply" else 0)
-    with wired.impatient(0.03), pytest.raises(DeviceTimeout, match=r"^it: did not answer"):
+    with wired.impatient(0.03), pytest.raises(DeviceTimeout, match=r"^device: did not answer"):
         read_back(wired)
     until(lambda: wired.table.faults.struck)
     for step in (1, 2, 3):
@@ -71,7 +71,7 @@ def test_a_fault_at_any_point_of_an_action_gives_the_truth_or_an_error(wire, sim
             with wired.impatient(0.1):
                 wired.act(1, check=fault == "garbage" or simulator != "ocean")
         except DeviceError as error:
-            assert error.device == "it"  # noqa: PT017
+            assert error.device == "device"  # noqa: PT017
             errors += 1
         wired.table.faults.clear()
         if fault != "garbage" or simulator in ROTATORS:
@@ -149,7 +149,7 @@ def test_an_interrupted_move_ends_the_wait_and_the_next_is_right(wire, simulator
 def test_a_dead_device_is_named_and_its_port_released(wire, simulator):
     wired = wire(simulator, terminal=POSIX)
     wired.inject("silence", count=None)
-    with wired.impatient(0.03), pytest.raises(DeviceTimeout, match=r"^it: .*power, cable"):
+    with wired.impatient(0.03), pytest.raises(DeviceTimeout, match=r"^device: .*power, cable"):
         wired.open()
     wired.table.faults.clear()
     wired.open().act(1)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import pytest
 
+from stokesd.daemon.testing.plugin import HARDWARE_OPTION, NEEDS_OPT_IN
 from stokesd.drivers.kinds import Device, DeviceError, Identity
 
 NEVER = Event()
@@ -26,8 +27,8 @@ class DeviceContract:
 
     @pytest.fixture(autouse=True)
     def _opted_in(self, request: pytest.FixtureRequest) -> None:
-        if not (self.simulated or request.config.getoption("--stokesd-hardware", None)):
-            pytest.skip("this may move real hardware; opt in with --stokesd-hardware RIG.toml")
+        if not (self.simulated or request.config.getoption(HARDWARE_OPTION, None)):
+            pytest.skip(NEEDS_OPT_IN)
 
     @pytest.fixture
     def identity(self, device: Device) -> Iterator[Identity]:
