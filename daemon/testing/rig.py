@@ -57,8 +57,11 @@ class SimulatedRig:
         self.table = Table(kind.bench(simulation), chosen["time_scale"])
         """Where every part really is, and the faults in store."""
         with ExitStack() as opened:
-            for name, model in wire.items():
-                server = opened.enter_context(serve(model, name, self.table))
+            self.servers = {
+                name: opened.enter_context(serve(model, name, self.table))
+                for name, model in wire.items()
+            }
+            for name, server in self.servers.items():
                 values["devices"][name] = {"timeout_s": PATIENT_S, **server.config}
             values["devices"] |= {name: dict(table) for name, table in (real or {}).items()}
             config = parse_config(overlaid(values, settings), folder)
@@ -81,7 +84,7 @@ class SimulatedRig:
         names = self.host.config.devices
         if device not in names:
             raise ValueError(f"no device {device!r}; {suggestion(device, names)}")
-        if names[device].driver and device not in self.host.devices.on_table:
+        if names[device].driver and device not in self.servers:
             raise ValueError(f"{device} is not simulated, so no fault can be injected into it")
         self.table.faults.inject(device, fault, **when)
 
