@@ -133,5 +133,5 @@ class Elliptec(RotationStage):
     @property
     def _joined(self) -> Bus:
         if self._bus is None:
-            raise DeviceDisconnected(self.name, "is not connected", "Open it first")
+            raise DeviceDisconnected(self.name, "is not connected", "Check its power and cable")
         return self._bus

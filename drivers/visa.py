@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Event
@@ -85,7 +86,8 @@ class Link:
         self._received = bytearray()
         self._chunk = memoryview(bytearray(_CHUNK))
         self._in_step = False
-        self._probes_owed = 0
+        self._unanswered: Counter[Probe] = Counter()
+        self._lost = "is not connected"
         self._cancel = Event()
         self._allowed_s = self._deadline = self._busy_until = 0.0
         self._request = b""
@@ -121,7 +123,8 @@ class Link:
 
     def close(self) -> None:
         resource, self._resource, self._open_port = self._resource, None, None
-        self._in_step, self._probes_owed, self._busy_until = False, 0, 0.0
+        self._in_step, self._busy_until, self._lost = False, 0.0, "is not connected"
+        self._unanswered.clear()
         self._received.clear()
         if resource is not None:
             with suppress(OSError, pyvisa.Error):
@@ -134,16 +137,16 @@ class Link:
         self._allow(cancel, max(self._busy_until - time.monotonic(), 0.0))
         with self._typed_errors():
             self._port.abandon_reply()
-        self._probes_owed -= min(self._discard_input(), self._probes_owed)
+        answered = len(re.findall(self.probe.reply, self._discard_input()))
         self.write(self.probe.request)
-        self._probes_owed += 1
+        self._unanswered[self.probe] = max(self._unanswered[self.probe] - answered, 0) + 1
         reply = self._await_probe()
         # Earlier probes were either lost or are answered in front of the last one.
         with suppress(DeviceTimeout):
-            while self._probes_owed:
+            while self._unanswered[self.probe]:
                 self._allow(cancel, 0.0)
                 reply = self._await_probe()
-        self._in_step, self._probes_owed = True, 0
+        self._in_step, self._unanswered[self.probe] = True, 0
         return reply
 
     @contextmanager
@@ -229,7 +232,7 @@ class Link:
     @property
     def _port(self) -> Port:
         if self._open_port is None:
-            raise DeviceDisconnected(self.name, "is not connected", "Open it first")
+            raise DeviceDisconnected(self.name, self._lost, _CHECK_CABLE)
         return self._open_port
 
     def _allow(self, cancel: Event, extra_s: float) -> None:
@@ -254,22 +257,20 @@ class Link:
     def _receive_more(self) -> None:
         self._received += self._chunk[: self._receive(self._chunk, fill=False)]
 
-    def _discard_input(self) -> int:
-        """Returns how many replies to the probe were among it."""
+    def _discard_input(self) -> bytes:
+        """Returns the end of it."""
         with self._typed_errors():
             while self._port.has_input():
                 del self._received[:-_LONGEST_PROBE_REPLY]
                 self._receive_more()
-        probes = len(re.findall(self.probe.reply, self._received)) if self._probes_owed else 0
-        self._received.clear()
-        return probes
+        return self.read_exactly(len(self._received))
 
     def _await_probe(self) -> bytes:
         while not (match := re.search(self.probe.reply, bytes(self._received))):
             del self._received[:-_LONGEST_PROBE_REPLY]
             self._receive_more()
         del self._received[: match.end()]
-        self._probes_owed -= 1
+        self._unanswered[self.probe] -= 1
         return match[0]
 
     @contextmanager
@@ -278,5 +279,5 @@ class Link:
             yield
         except (OSError, pyvisa.Error) as error:
             self.close()
-            problem = f"lost the connection to {self._settings.resource} ({error})"
-            raise DeviceDisconnected(self.name, problem, _CHECK_CABLE) from error
+            self._lost = f"lost the connection to {self._settings.resource} ({error})"
+            raise DeviceDisconnected(self.name, self._lost, _CHECK_CABLE) from error

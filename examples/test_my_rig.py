@@ -1,7 +1,7 @@
 """A lab's own tests, with the fixtures that stokesd installs.
 
-    pytest examples/test_my_rig.py                                # simulators only
-    pytest examples/test_my_rig.py --stokesd-hardware=rig.toml    # this turns the real rotator
+pytest examples/test_my_rig.py                                # simulators only
+pytest examples/test_my_rig.py --stokesd-hardware=rig.toml    # this turns the real rotator
 """
 
 import numpy as np

@@ -2,3 +2,6 @@
 
 pytest imports this wherever stokesd is installed, so it imports nothing itself.
 """
+
+HARDWARE_OPTION = "--stokesd-hardware"
+NEEDS_OPT_IN = f"this moves real hardware; opt in with {HARDWARE_OPTION}=RIG.toml"

@@ -10,8 +10,7 @@ import pytest
 
 from stokesd.daemon.config import DeviceConfig, load_config
 from stokesd.daemon.device_lock import lock_device
-from stokesd.daemon.testing import contracts
-from stokesd.daemon.testing.plugin import HARDWARE_OPTION, NEEDS_OPT_IN
+from stokesd.daemon.testing import HARDWARE_OPTION, NEEDS_OPT_IN, contracts
 from stokesd.drivers.kinds import Device, Kind
 
 

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from stokesd.daemon.testing import HARDWARE_OPTION, NEEDS_OPT_IN
+
 if TYPE_CHECKING:
     from stokesd.daemon.testing.rig import SimulatedRig
     from stokesd.daemon.testing.wired import WiredDevice
-
-HARDWARE_OPTION = "--stokesd-hardware"
-NEEDS_OPT_IN = f"this moves real hardware; opt in with {HARDWARE_OPTION}=RIG.toml"
 
 pytest.register_assert_rewrite("stokesd.daemon.testing.contracts")
 

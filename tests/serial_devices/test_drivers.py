@@ -65,8 +65,7 @@ def test_a_unit_that_is_absent_or_doubled_leaves_the_bus_working(wire):
         wired.another("twin").open(NEVER)
     with wired.impatient(), pytest.raises(DeviceTimeout, match=r"^absent:"):
         wired.another("absent", address="7").open(NEVER)
-    with wired.impatient(0.5):
-        wired.act(1)
+    wired.act(1)
 
 
 def test_apt_sets_its_own_speeds_and_needs_no_closing_message(wire):

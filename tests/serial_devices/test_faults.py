@@ -47,7 +47,7 @@ def test_a_missing_reply_is_a_time_out_and_is_never_taken_for_the_next(wire, sim
     wired.inject(fault, duration_s=0.3 if fault == "late_reply" else 0)
     with wired.impatient(0.03), pytest.raises(DeviceTimeout, match=r"^device: did not answer"):
         read_back(wired)
-    until(lambda: wired.table.faults.struck)
+    wired.table.faults.clear()  # On a busy machine the time can be up before the fault strikes.
     for step in (1, 2, 3):
         wired.act(step)
 

@@ -22,7 +22,17 @@ def run_pytest(folder, *arguments):
     (folder / "pytest.ini").touch()
     path = os.pathsep.join([str(folder), *map(os.path.abspath, filter(None, sys.path))])
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qp", PLUGIN, "-c", "pytest.ini", *map(str, arguments)],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-p",
+            PLUGIN,
+            "-c",
+            "pytest.ini",
+            *map(str, arguments),
+        ],
         cwd=folder,
         env={**os.environ, "PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,
@@ -86,7 +96,9 @@ def test_a_fault_at_a_chosen_frame_of_a_free_running_rig(stokesd_rig):
     rig = stokesd_rig("oct", {"simulation.a_lines": 32, "simulation.line_rate_hz": 1000})
     rig.inject("camera", "saturation", at=2)
     run = rig.record("raw", frames=4)
-    clipped = [(frame == rig.bench.format.clip[1]).mean() > 0.01 for frame in run.recording["raw"][:]]
+    clipped = [
+        (frame == rig.bench.format.clip[1]).mean() > 0.01 for frame in run.recording["raw"][:]
+    ]
     assert clipped == [False, False, True, False]
     with pytest.raises(ValueError, match="no device 'camra'.*camera"):
         rig.inject("camra", "stall")

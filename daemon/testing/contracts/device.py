@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import pytest
 
-from stokesd.daemon.testing.plugin import HARDWARE_OPTION, NEEDS_OPT_IN
+from stokesd.daemon.testing import HARDWARE_OPTION, NEEDS_OPT_IN
 from stokesd.drivers.kinds import Device, DeviceError, Identity
 
 NEVER = Event()
