@@ -68,7 +68,8 @@ class Kurios(LiquidCrystalFilter):
         if switching_s is None:
             known = f"The driver knows {', '.join(_SWITCHING_S)}"
             raise Unsupported(self.name, f"has the unknown head {head}", known)
-        bandwidth = settings.bandwidth or next(iter(switching_s))
+        narrowest = next(iter(switching_s))
+        bandwidth = settings.bandwidth or narrowest
         if bandwidth not in switching_s:
             offered = f"Set bandwidth to {' or '.join(switching_s)}"
             raise Unsupported(self.name, f"has no {bandwidth} mode", offered)

@@ -27,7 +27,7 @@ class VariSpecSimulator(WireDevice):
     def take_request(self, received: bytearray) -> bytes | None:
         line_end = received.find(b"\r")
         del received[: received.rfind(b"\x1b", 0, len(received) if line_end < 0 else line_end) + 1]
-        if received[:1] in (b"@", b"!"):
+        if received.startswith((b"@", b"!")):
             return bytes([received.pop(0)])
         return super().take_request(received)
 

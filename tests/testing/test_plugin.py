@@ -100,7 +100,7 @@ def test_a_fault_at_a_chosen_frame_of_a_free_running_rig(stokesd_rig):
         (frame == rig.bench.format.clip[1]).mean() > 0.01 for frame in run.recording["raw"][:]
     ]
     assert clipped == [False, False, True, False]
-    with pytest.raises(ValueError, match="no device 'camra'.*camera"):
+    with pytest.raises(ValueError, match=r"no device 'camra'.*camera"):
         rig.inject("camra", "stall")
 
 
@@ -109,3 +109,10 @@ def test_a_misspelt_simulator_or_setting_is_named(stokesd_device):
         stokesd_device("curios")
     with pytest.raises(ValueError, match="bandwith"):
         stokesd_device("kurios", bandwith="wide")
+
+
+def test_the_tutorial_runs(tmp_path):
+    page = (EXAMPLES.parent / "docs/testing.md").read_text("utf-8")
+    code = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "test_tutorial.py").write_text("\n\n".join(code))
+    assert run_pytest(tmp_path) == {"passed": 2, "skipped": 8}
