@@ -1,13 +1,10 @@
 """The command line. A command's module is imported only when it is used."""
 
+import os
 import sys
 from importlib import import_module
 
 import typer
-
-from stokesd.drivers.kinds import DeviceError
-from stokesd.protocol import CommandError
-from stokesd.protocol.version import VERSION
 
 _MODULES = {
     "demo": "serve",
@@ -34,6 +31,8 @@ _MODULES = {
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from stokesd.protocol.version import VERSION
+
         print(f"stokesd {VERSION}")
         raise typer.Exit
 
@@ -45,6 +44,11 @@ def _about(
 
 
 def main() -> None:
+    # Before NumPy is imported: idle BLAS threads spin, and take the cores from the kernels.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from stokesd.drivers.kinds import DeviceError
+    from stokesd.protocol import CommandError
+
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_about)
     asked = sys.argv[1] if len(sys.argv) > 1 else ""

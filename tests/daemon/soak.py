@@ -239,7 +239,9 @@ def soak(seconds, folder, seed=0, rounds=3):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         minutes, seed = float(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-        tally, megabytes = soak(60 * minutes, Path(scratch), seed, rounds=15)
+        tally, megabytes = soak(
+            60 * minutes, Path(scratch), seed, rounds=max(3, round(minutes / 2))
+        )
     for name, count in sorted(tally.items()):
         print(f"{name}: {count}")
     print("memory after each round, MB:", *(f"{size:.0f}" for size in megabytes))
