@@ -100,6 +100,11 @@ def _from_files(
     from stokesd.daemon.calibration.steps import StepRequest
     from stokesd.drivers.files import Layout
 
+    steps = [request["step"] for request, _ in files]
+    if "mirror_a" in steps and "mirror_b" not in steps:
+        raise ValueError("--mirror-a needs --mirror-b")
+    if 0 < len({request["angle_deg"] for request, _ in files if "angle_deg" in request}) < 4:
+        raise ValueError("--waveplate needs four angles or more")
     if output.exists():
         raise ValueError(f"{output} exists, and is never replaced: give another --output")
     calibration = calibrate_files(
