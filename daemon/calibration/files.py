@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,20 +21,31 @@ from stokesd.protocol import Calibration
 _MOST_LINES = 512
 
 
-def _read(path: Path, layout: Layout | None) -> tuple[FrameFormat, NDArray[Any], str | None]:
+def _read(
+    path: Path, layout: Layout, two_channels: bool
+) -> tuple[FrameFormat, NDArray[Any], str | None]:
     """The first A-lines, and the input states if a recording tells them."""
     with closing(open_frames(path, layout)) as frames:
-        needed = -(-_MOST_LINES // frames.format.shape[-2])
+        format = frames.format
+        described = frames.recording or layout.axes or layout.shape or path.is_dir()
+        if len(frames) == len(format.shape) == 2 and not described:
+            if not two_channels:
+                raise ValueError(
+                    f"{path} may hold two channels or two frames: give --input-states for "
+                    "PS-OCT, or else --layout axes=frame,x,k"
+                )
+            records = np.stack([frames.read(0), frames.read(1)])
+            return replace(format, shape=records.shape), records, None
         valid = (index for index in range(len(frames)) if frames.entry(index).valid)
         settings = frames.recording.settings() if frames.recording else {}
         states = settings.get("processing", {}).get("input_states")
         chosen = [
             in_state_order(frames.read(index), frames.entry(index).meta, states)
-            for index in islice(valid, needed)
+            for index in islice(valid, -(-_MOST_LINES // format.shape[-2]))
         ]
         if not chosen:
             raise ValueError(f"{path} holds no valid frame")
-        return frames.format, np.concatenate(chosen, axis=-2), states
+        return format, np.concatenate(chosen, axis=-2), states
 
 
 def calibrate_files(
@@ -44,15 +56,14 @@ def calibrate_files(
     base: Calibration | None = None,
 ) -> Calibration:
     """Do each step with its file. Frames of two channels make a calibration of the psoct rig."""
+    states: Any = input_states or (base.acquisition.get("input_states") if base else None)
+    polarized = bool(states) or any(request.step == "scatterer" for request, _ in files)
     session = None
     for request, path in files:
-        format, records, recorded = _read(path, layout)
-        if session is None:
-            known: Any = input_states or recorded or (base and base.acquisition.get("input_states"))
-            if len(format.shape) == 3 and format.shape[0] == 2:
-                session = Session("psoct", format, known or "depth-encoded", base)
-            else:
-                session = Session("oct", format, None, base)
+        format, records, recorded = _read(path, layout or Layout(), polarized)
+        if session is None and (polarized or format.shape[:-2] == (2,)):
+            session = Session("psoct", format, states or recorded or "depth-encoded", base)
+        session = session or Session("oct", format, None, base)
         try:
             session.calibration.ensure_fits(session.calibration.rig, format.acquisition)
             session.take(request, records)

@@ -74,8 +74,7 @@ class OctCalibration:
         }
 
     def status(self) -> Mapping[str, Any]:
-        calibration = self._host.setup.calibration
-        return {"calibration": dict(calibration.report) if calibration else {}}
+        return {}
 
     def close(self) -> None:
         pass

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,8 @@ class Session:
         base: Calibration | None = None,
     ) -> None:
         """`input_states` is None for a rig with one channel. `base` is carried on from."""
+        if input_states not in (None, *get_args(oct.InputStates)):
+            raise ValueError(f"input_states must be one of {', '.join(get_args(oct.InputStates))}")
         acquisition = acquisition_of(format, input_states)
         base = base or Calibration(rig)
         base.ensure_fits(rig, acquisition)

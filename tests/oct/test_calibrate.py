@@ -124,6 +124,8 @@ def test_from_files(chain, tmp_path):
     assert (tmp_path / "new.npz.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(ValueError, match="never replaced"):
         run(*arguments)
+    with pytest.raises(ValueError, match="two channels or two frames"):
+        run(*arguments[2:8], "--output", tmp_path / "short.npz")
     with pytest.raises(ValueError, match="four angles"):
         run(*arguments[2:-2], "--output", tmp_path / "short.npz")
     with pytest.raises(ValueError, match="needs --mirror-b"):
@@ -165,7 +167,7 @@ def test_guided_on_a_live_rig(chain, tmp_path):
         status = client.command("status")
     assert "67.5 degrees" in printed
     assert status["state"] == "idle"
-    assert status["calibration"]["waveplate"]["error_deg"] < 1
+    assert status["calibration"]["report"]["waveplate"]["error_deg"] < 1
     saved = Calibration.load(max(tmp_path.rglob("calibration-psoct-*.npz")))
     assert saved.arrays["delay"] == pytest.approx(chain.bench.instrument.delay_px, abs=0.05)
     assert "axis_plane" in saved.arrays
