@@ -42,7 +42,7 @@ def status(host: Host) -> Status:
         revision=setup.revision,
         settings=dict(host.settings()),
         calibration=setup.calibration.description() if setup.calibration else None,
-        **sections,
+        **{name: part for name, part in sections.items() if name not in Status.model_fields},
     )
 
 

@@ -154,9 +154,9 @@ class Soak:
         self.client.stop()
 
     def join(self):
-        with self.client.subscribe(self.rng.choice(["jones", "stokes", "dopu"])) as frames:
-            with suppress(TimeoutError):
-                frames.receive(0.3)
+        product = self.rng.choice(["jones", "stokes", "dopu"])
+        with self.client.subscribe(product) as frames, suppress(TimeoutError):
+            frames.receive(0.3)
 
     def stall(self):
         topic = self.rng.choice(["", "jones", "raw"])
@@ -179,13 +179,14 @@ class Soak:
             try:
                 action()
             except CommandError as error:
-                assert error.code in ("refused", "device", "busy"), error
+                if error.code not in ("refused", "device", "busy"):
+                    raise
                 self.tally["commands refused"] += 1
             else:
                 self.tally[action.__name__] += action != self.client.start
 
     def settled_megabytes(self):
-        """Memory in a run with no stalled subscriber and no recording, which may hold their share."""
+        """Memory in a run without stalled subscribers or a recording, which hold their share."""
         self.wire.clear()
         while self.stalled:
             self.kill()
