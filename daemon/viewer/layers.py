@@ -47,7 +47,8 @@ class Layer:
     colours: str = "gray"
     limits: Limits | None = None
     """Its natural range; None for automatic contrast."""
-    percentiles: Limits = (0.5, 99.7)
+    percentiles: tuple[float | None, float] = (None, 99.7)
+    """Of automatic contrast. By default zero is black, so that haze looks like haze."""
     unit: str | None = None
     """By default, the product's."""
     period: float | None = None
@@ -110,6 +111,7 @@ def _over(layer: Layer, under: Layer, name: str) -> Layer:
 
 
 _SUBSCRIPTS = "₀₁₂₃"
+_STRETCHED = (0.5, 99.5)
 _SIGNED: dict[str, Any] = {"colours": "split", "limits": (-1, 1), "unit": ""}
 _ORIENTATION: dict[str, Any] = {"colours": "wheel", "limits": (0, 180), "unit": "°", "period": 180}
 
@@ -118,19 +120,19 @@ def _tomography() -> dict[str, Layer]:
     intensity = Layer("Intensity", "intensity", percentiles=(25, 99.8))
     return {
         "intensity": intensity,
-        "attenuation": Layer("Attenuation", "attenuation", "cividis", percentiles=(0.5, 98)),
-        EN_FACE: Layer("En face", EN_FACE),
+        "attenuation": Layer("Attenuation", "attenuation", "cividis", percentiles=(None, 98)),
+        EN_FACE: Layer("En face", EN_FACE, percentiles=_STRETCHED),
     }
 
 
 def _psoct() -> dict[str, Layer]:
     layers = _tomography() | {
-        "retardation": Layer("Retardation", "retardation", "viridis", percentiles=(0, 99)),
+        "retardation": Layer("Retardation", "retardation", "viridis", percentiles=(None, 99)),
         "entropy": Layer("Entropy", "entropy", "magma", (0, 1)),
         "optic_axis": Layer("Optic axis", "optic_axis", pick=_degrees, **_ORIENTATION),
         "dopu": Layer("DOPU", "dopu", "viridis", (0, 1)),
         "diattenuation": Layer("Diattenuation", "diattenuation", "viridis", (0, 1)),
-        "snr": Layer("Effective SNR", "snr", "cividis"),
+        "snr": Layer("Effective SNR", "snr", "cividis", percentiles=_STRETCHED),
         "cumulative_entropy": Layer("Cumulative entropy", "cumulative_entropy", "magma", (0, 1)),
     }
     for name in "birefringence", "expected_retardation", "cumulative_retardation":
@@ -160,7 +162,9 @@ def _psoct() -> dict[str, Layer]:
                 unit="dB",
                 pick=_element_db(row, state),
             )
-        layers[f"raw_{name}"] = Layer(f"Raw fringes, {name}", "raw", pick=_channel(row))
+        layers[f"raw_{name}"] = Layer(
+            f"Raw fringes, {name}", "raw", percentiles=_STRETCHED, pick=_channel(row)
+        )
     return layers
 
 
@@ -212,7 +216,7 @@ LAYERS: dict[str, dict[str, Layer]] = {
 
 def find_layer(rig: str, key: str) -> Layer:
     """A product that has no layer of its own is shown as it is."""
-    return LAYERS.get(rig, {}).get(key) or Layer(key, key, "viridis")
+    return LAYERS.get(rig, {}).get(key) or Layer(key, key, "viridis", percentiles=_STRETCHED)
 
 
 def catalogue() -> dict[str, dict[str, dict[str, Any]]]:

@@ -31,14 +31,22 @@ def quantise(values: NDArray[Any], limits: Limits, full_scale: float | None = No
     return levels.tobytes()
 
 
-def automatic_limits(values: NDArray[Any], percentiles: Limits, before: Limits | None) -> Limits:
-    """Round numbers near two percentiles; or `before` if it still fits, so as not to flicker."""
+def automatic_limits(
+    values: NDArray[Any], percentiles: tuple[float | None, float], before: Limits | None
+) -> Limits:
+    """Round numbers near two percentiles; or `before` if it still fits, so as not to flicker.
+
+    With no lower percentile, they start at zero.
+    """
     step = int(math.sqrt(values.size / _SAMPLES)) | 1  # Odd, to meet every pixel of a mosaic.
     sample = values[::step, ::step]
     sample = sample[np.isfinite(sample)]
     if not sample.size:
         return before or (0.0, 1.0)
-    low, high = map(float, np.percentile(sample.astype(float), percentiles))
+    lower, upper = percentiles
+    low, high = map(float, np.percentile(sample.astype(float), [lower or 0, upper]))
+    if lower is None and high > 0:
+        low = 0.0
     if high - low <= 1e-6 * abs(high):
         low, high = low - 0.5 * (abs(low) or 1), high + 0.5 * (abs(high) or 1)
     if before and max(abs(low - before[0]), abs(high - before[1])) < _STEADY * (high - low):

@@ -126,7 +126,14 @@ def before_and_after(scene: Scene, frames: Frames, view: View) -> Plot:
     step, unit = _step(after, 1)
     series = {"before": before.values[row], "after": after.values[row]}
     x = step * np.arange(after.values.shape[1])
-    return Plot(f"x ({unit})", after.frame.header.unit, x, series, {"row": str(row)})
+    plot, meta = Plot(f"x ({unit})", after.frame.header.unit, x, series), after.frame.meta
+    if all(isinstance(meta.get(key), float) for key in ("p", "d", "clipped_fraction")):
+        plot.facts = {
+            "backscatter p": f"{meta['p']:.3f}",
+            "d": f"{math.degrees(meta['d']):.1f}°",
+            "clipped": f"{meta['clipped_fraction']:.1%}",
+        }
+    return plot
 
 
 def _step(image: Image, axis: int) -> tuple[float, str]:

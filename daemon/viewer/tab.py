@@ -121,10 +121,9 @@ class Tab:
 
     def _watch(self) -> None:
         while self._wait_until(lambda: self._view.visible):
-            try:
+            with suppress(CommandError, TimeoutError):
                 self._watch_one_daemon()
-            except (CommandError, TimeoutError):
-                time.sleep(_STATUS_EVERY_S)
+            time.sleep(_STATUS_EVERY_S)
 
     def _watch_one_daemon(self) -> None:
         """Until it is replaced or goes silent, or the tab is hidden."""
@@ -138,19 +137,20 @@ class Tab:
                 status = self._report(_drained(events)) if awake and self._view.visible else None
 
     def _report(self, events: list[Event]) -> Status | None:
-        status = self._status()
-        message = {"type": "status", "status": status, "control": self._client.control}
-        self._send(encode({**message, "events": events}))
+        status, problem = None, ""
+        try:
+            status = Status.model_validate(self._client.command("status", timeout_s=_GONE_AFTER_S))
+        except TimeoutError:
+            problem = f"Nothing answers at {self._client.control}."
+        except CommandError as error:
+            problem = f"{self._client.control} gives no status: {error}."
+        self._send(
+            encode({"type": "status", "status": status, "problem": problem, "events": events})
+        )
         with self._news:
             self._rig = status.rig if status else self._rig
             self._subscribe()
         return status
-
-    def _status(self) -> Status | None:
-        try:
-            return Status.model_validate(self._client.command("status", timeout_s=_GONE_AFTER_S))
-        except TimeoutError:
-            return None
 
     def _answer(self, request: Command | SaveValues) -> None:
         try:

@@ -3,7 +3,7 @@
 import { attempt, button, el, field, refill, setText, terms } from "./dom.js";
 import { described, labelled, parse } from "./format.js";
 import { command } from "./link.js";
-import { on } from "./state.js";
+import { on, state } from "./state.js";
 
 const node = el("div.stack");
 export const calibrationPage = { node };
@@ -39,6 +39,7 @@ function card({ name, instruction, optional, options = {} }) {
 
 on("daemon", async () => {
   const { steps } = await command("calibration_steps").catch(() => ({ steps: [] }));
+  state.calibrates = steps.length > 0;
   cards = steps.map(card);
   node.replaceChildren(...cards.map((each) => each.node));
   if (!steps.length) node.append(el("p.hint", {}, "This rig has no calibration steps."));

@@ -35,7 +35,7 @@ export function select(options, properties = {}) {
 }
 
 export function field(label, input, unit = "", title = "") {
-  const name = el("span", {}, label, unit && el("small", {}, unit));
+  const name = el("span", {}, label, unit && el("small", {}, unit === "°" ? "deg" : unit));
   return el("label.field", { title: title || label }, name, input);
 }
 

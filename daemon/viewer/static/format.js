@@ -43,7 +43,7 @@ export function labelled(key) {
   let unit = words.length > 1 && Object.hasOwn(UNITS, words.at(-1)) ? UNITS[words.pop()] : "";
   if (unit && words.length > 1 && words.at(-1) === "per") unit = words.pop() && `1/${unit}`;
   const text = words.join(" ").replace(/\b(snr|dopu|rms|fwhm|psf)\b/g, (word) => word.toUpperCase());
-  return [text.charAt(0).toUpperCase() + text.slice(1), unit];
+  return [text.length > 1 ? text[0].toUpperCase() + text.slice(1) : text, unit];
 }
 
 /** A map as pairs of label and text. */

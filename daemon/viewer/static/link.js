@@ -20,7 +20,7 @@ export function connect() {
     receive({ ...message, payload: new Uint8Array(data, 4 + length) });
   };
   socket.onclose = ({ reason }) => {
-    Object.assign(state, { connected: false, closedBecause: reason });
+    Object.assign(state, { connected: false, problem: reason });
     setStatus(null);
     abandon("The viewer's server stopped before the answer came.");
     setTimeout(reconnect, RETRY_MS);
@@ -36,7 +36,7 @@ function receive(message) {
   if (message.type === "picture") emit("picture", message);
   if (message.type === "reply") waiting.get(message.id)?.(message);
   if (message.type === "status") {
-    state.control = message.control;
+    state.problem = message.problem;
     setStatus(message.status);
     for (const event of message.events) emit("event", event);
   }

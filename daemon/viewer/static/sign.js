@@ -33,9 +33,9 @@ function staleFor({ sweep, frame_rate_hz }) {
 function verdict() {
   const { status, connected } = state;
   if (status === undefined) return ["waiting", "Connecting", ""];
-  if (!connected) return ["gone", "Viewer stopped", state.closedBecause || "Run `stokesd view` again; this page will reconnect."];
+  if (!connected) return ["gone", "Viewer stopped", state.problem || "Start it again, and this page will reconnect."];
   if (!status || performance.now() - state.statusAt > MUTE_AFTER_MS) {
-    return ["gone", "No daemon", `Nothing answers at ${state.control}. This page will reconnect by itself.`];
+    return ["gone", "No daemon", `${state.problem ?? ""} This page will reconnect by itself.`];
   }
   if (state.position) return ["playback", "Recording", "not live"];
   if (state.hold) return ["held", "Held", "not live; press H to release"];

@@ -7,7 +7,7 @@ import { on } from "./state.js";
 
 const FIELDS = {
   wavelengths_nm: ["Wavelengths", "nm", "A list, or START:STOP:STEP"],
-  angles_deg: ["Angles", "deg", "A list, or paper, optimal4, optimal5, optimal6 or one-shot"],
+  angles_deg: ["Angles", "°", "A list, or paper, optimal4, optimal5, optimal6 or one-shot"],
   exposure_s: ["Exposure", "s", "auto, one value, or one for each band"],
   average: ["Average", "frames", "Frames at each position"],
   repeats: ["Repeats", "", "How many sweeps"],

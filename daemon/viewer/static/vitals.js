@@ -40,6 +40,7 @@ const VITALS = {
   },
   Calibration({ calibration }) {
     const steps = Object.keys(calibration?.report ?? {});
+    if (!calibration && state.calibrates === false) return ["not used", "", "This rig has no calibration steps"];
     if (!calibration) return ["none", "warn", "No calibration is in force"];
     return [steps.length ? `${steps.length} step${steps.length > 1 ? "s" : ""}` : "loaded", "good", steps.join(", ")];
   },
