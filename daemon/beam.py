@@ -39,10 +39,15 @@ class Beam:
         self._frame_due_at = math.inf
         self._cancel = Event()
 
-    def turn_on(self, scan: Scan | None, cancel: Event) -> int:
-        """Set the beam moving, then let it pass. Returns how many points went by in the dark."""
+    def prepare(self) -> None:
+        """Before the detector is armed: a scan that a fault left running must not gate it."""
         if self._shutter:
             self._shutter.block_beam()
+        if self._scanner:
+            self._scanner.park()
+
+    def turn_on(self, scan: Scan | None, cancel: Event) -> int:
+        """Set the beam moving, then let it pass. Returns how many points went by in the dark."""
         try:
             dark = self._light(scan, cancel)
         except BaseException:

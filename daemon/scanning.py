@@ -146,8 +146,9 @@ class _Scanned(_Shuttered):
                 scan = plan.single(self._wanted, self._lead)
             else:
                 scan = plan.continuous(self._wanted - self._lead)
-            self._detector.start_gated()
             self._beam = Beam(self.name, self._scanner, self._shutter)
+            self._beam.prepare()
+            self._detector.start_gated()
             dark = self._beam.turn_on(scan, cancel)
             if dark <= (self._lead + 1) * plan.period - plan.a_lines:
                 return self._beam

@@ -85,6 +85,13 @@ class Basler(GenICamCamera):
     def _stop_stream(self) -> None:
         self._camera.StopGrabbing()
 
+    def _trigger(self, features: Features) -> None:
+        """A camera ignores a trigger that comes before it is ready."""
+        if self._camera.CanWaitForFrameTriggerReady():
+            wait_ms = round(self._settings.timeout_s * 1e3)
+            self._camera.WaitForFrameTriggerReady(wait_ms, self._pylon.TimeoutHandling_Return)
+        super()._trigger(features)
+
     def _grab(self, timeout_s: float) -> Grab | None:
         if self._camera.IsCameraDeviceRemoved():
             raise DeviceDisconnected(self.name, "was unplugged", "Check its cable and power")

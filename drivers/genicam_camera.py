@@ -98,6 +98,9 @@ class GenICamCamera(ABC):
     @abstractmethod
     def _grab(self, timeout_s: float) -> Grab | None: ...
 
+    def _trigger(self, features: Features) -> None:
+        features.execute("TriggerSoftware")
+
     def open(self, cancel: Event) -> Identity:
         self.close()
         try:
@@ -144,12 +147,12 @@ class GenICamCamera(ABC):
         with self._using() as features:
             triggered = self._settings.stack == 1 and features.first("TriggerSoftware")
             try:
-                self._begin("Software" if triggered else None)
+                self._begin("Software" if triggered else None, 2 / self.frame_rate_hz)
                 while self._grab(_SLICE_S / 20) and triggered:
                     if cancel.is_set():
                         raise Interrupted
                 if triggered:
-                    features.execute("TriggerSoftware")
+                    self._trigger(features)
                 else:
                     self.read(cancel)
                 frame = self.read(cancel)
@@ -256,7 +259,7 @@ class GenICamCamera(ABC):
         self.exposure_limits_s = (shortest, longest)
         self.frame_rate_hz = min(rate_hz, 1 / self.exposure_s) / self._settings.stack
 
-    def _begin(self, trigger: str | None) -> None:
+    def _begin(self, trigger: str | None, buffer_s: float = _BUFFER_S) -> None:
         self.stop()
         with self._using() as features:
             features.prefer("TriggerSelector", "FrameStart")
@@ -266,14 +269,14 @@ class GenICamCamera(ABC):
                 features.prefer("TriggerActivation", "RisingEdge")
             else:
                 features.prefer("TriggerMode", "Off")
-            stack = self._settings.stack
-            size = int(np.prod(self.format.shape)) * np.dtype(self.format.dtype).itemsize // stack
-            wanted = min(
-                _BUFFER_S * self.frame_rate_hz * stack, _BUFFER_BYTES / size, _MOST_BUFFERS
-            )
+                for name, value in self._settings.features.items():
+                    if name.startswith("Trigger"):
+                        features.set(name, value)
+            frames = buffer_s * self.frame_rate_hz * self._settings.stack
+            buffers = min(int(frames), _BUFFER_BYTES // features.get("PayloadSize"), _MOST_BUFFERS)
             self._last_id, self._seen, self._delivered = None, 0, 0
             self._streaming = True
-            self._start_stream(2 if trigger == "Software" else max(int(wanted), _FEWEST_BUFFERS))
+            self._start_stream(max(buffers, _FEWEST_BUFFERS))
 
     def _count(self, block_id: int | None) -> int:
         """Count a grab, and return how many went missing before it. GigE ids wrap round to 1."""

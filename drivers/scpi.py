@@ -34,7 +34,7 @@ class Scpi:
         with self.link.exchange(cancel, extra_s):
             length = str(len(block))
             header = f"#{len(length)}{length}" if block else ""
-            self.link.write(f"{command}{header}".encode() + block + b"\n")
+            self.link.write(f"*CLS;{command}{header}".encode() + block + b"\n")
             self.link.write(b":SYST:ERR?\n")
             code, text = self.link.parse(self.link.read_until(b"\n"), _ERROR).groups()
         if int(code):

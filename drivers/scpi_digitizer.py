@@ -141,7 +141,8 @@ class ScpiDigitizer:
     def _configure(self, cancel: Event) -> None:
         settings, family, send = self._settings, self._family, self._scpi.send
         span_s = settings.samples / settings.sample_rate_hz
-        send("*CLS;:SYST:HEAD OFF" if family is INFINIIUM else "*CLS", cancel)
+        if family is INFINIIUM:
+            send(":SYST:HEAD OFF", cancel)
         for channel in settings.channels:
             send(f":CHAN{channel}:DISP ON", cancel)
             if settings.fifty_ohm:

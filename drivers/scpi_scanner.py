@@ -55,7 +55,6 @@ class ScpiScanner:
                     f"is a {identity.vendor} {identity.model}, which this driver does not know"
                 )
                 raise Unsupported(self.name, problem, "It needs a two-channel 33500 or 33600")
-            self._scpi.send("*CLS", cancel)
             self._live = True
             self.park()
         except BaseException:

@@ -11,17 +11,14 @@ from threading import Event
 import numpy as np
 import pytest
 
+from stokesd.daemon.testing.wired import PATIENT_S, make_driver, serve
 from stokesd.drivers.kinds import FrameFormat, Kind
 from stokesd.drivers.registry import find_driver
 from stokesd.sim.devices import simulated_device
 from stokesd.sim.libraries import AtsApi, DaqBoard
 from stokesd.sim.table import Table
-from stokesd.sim.wire.catalog import SIMULATORS
-from stokesd.sim.wire.server import WireServer
 
 NEVER = Event()
-PATIENT_S = 20.0
-"""A time-out that a loaded machine does not reach by itself."""
 LIMITS = {"volts_per_mm": (1.0, 1.0), "max_volts": 5.0, "max_slew_v_per_s": 2000.0}
 SCOPES = ["scpi_digitizer", "infiniivision_2000", "infiniium"]
 STEP, ZERO = 16, 0x8000
@@ -72,10 +69,9 @@ class Lab(ExitStack):
         else:
             attach = getattr(self, f"_{model}", self._wire)
             values = {"driver": model} | attach(model, name, settings) | settings
-            driver = find_driver(values.pop("driver"))
-            if "timeout_s" in driver.Settings.model_fields:
+            if "timeout_s" in find_driver(values["driver"]).Settings.model_fields:
                 values.setdefault("timeout_s", PATIENT_S)
-            device = driver(name, driver.Settings(**values))
+            device = make_driver(name, values)
         self.callback(device.close)
         return device
 
@@ -85,7 +81,7 @@ class Lab(ExitStack):
         return device
 
     def _wire(self, model, name, settings):
-        server = self.enter_context(WireServer(SIMULATORS[model](name, self.table)))
+        server = self.enter_context(serve(model, name, self.table))
         self.servers[name] = server
         return server.config | (LIMITS if model == "scpi_scanner" else {})
 

@@ -79,6 +79,16 @@ def test_a_gate_that_never_comes_times_out_and_the_next_series_runs_free(lab):
     assert camera.read(NEVER).data.shape == (8, 64)
 
 
+def test_a_trigger_given_in_the_features_holds_for_a_series_even_after_a_snap(lab):
+    camera = lab.opened("basler", features={"TriggerMode": "On", "TriggerSource": "Line2"})
+    camera.snap(NEVER)
+    camera.start()
+    assert [camera._features.get(name) for name in ("TriggerMode", "TriggerSource")] == [
+        "On",
+        "Line2",
+    ]
+
+
 @pytest.mark.parametrize(
     ("block_ids", "losses"),
     [

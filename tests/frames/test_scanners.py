@@ -128,6 +128,7 @@ def test_an_interrupted_fade_in_fades_out_again(lab):
 def test_a_generator_that_another_process_left_scanning_is_faded_out(lab):
     crashed = lab.opened("scpi_scanner")
     crashed.play(small_scan(), NEVER)
+    crashed._scpi.link.write_urgently(b"NONSENSE THAT STAYS IN THE ERROR QUEUE\n")
     crashed._scpi.close()
     successor = type(crashed)("successor", crashed._settings)
     lab.callback(successor.close)

@@ -168,6 +168,10 @@ def test_a_shutter_that_will_not_close_leaves_the_beam_moving(lab, caplog):
     assert "keeps scanning" in caplog.text
     with pytest.raises(DeviceError, match=r"^shutter: "):
         source.read(NEVER)
+    lab.table.faults.clear()
+    source.start()
+    for _ in range(3):
+        assert_in_place(source.read(NEVER))
 
 
 def test_the_shutter_stays_closed_when_the_scan_is_refused(lab):
