@@ -120,7 +120,7 @@ def _tomography() -> dict[str, Layer]:
     intensity = Layer("Intensity", "intensity", percentiles=(25, 99.8))
     return {
         "intensity": intensity,
-        "attenuation": Layer("Attenuation", "attenuation", "cividis", percentiles=(None, 98)),
+        "attenuation": Layer("Attenuation", "attenuation", percentiles=(None, 94)),
         EN_FACE: Layer("En face", EN_FACE, percentiles=_STRETCHED),
     }
 

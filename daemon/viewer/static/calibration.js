@@ -11,7 +11,7 @@ let cards = [];
 
 function card({ name, instruction, optional, options = {} }) {
   const [mark, report, outcome, error] = [el("span.place"), el("dl"), el("p.hint"), el("p.error")];
-  const inputs = Object.keys(options).map((key) => el("input", { name: key }));
+  const inputs = Object.keys(options).map((key) => el("input", { name: key, placeholder: "default" }));
   let latest = null;
   const run = button("Measure", () =>
     attempt(run, error, async () => {

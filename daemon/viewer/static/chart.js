@@ -5,7 +5,7 @@ import { roundDown, ticks } from "./format.js";
 import { write } from "./marks.js";
 
 const COLOURS = [theme.accent, theme.warn, "#c79bf2"];
-const MARGIN = { left: 44, right: 12, top: 8, bottom: 20 };
+const MARGIN = { left: 46, right: 12, top: 8, bottom: 20 };
 
 function extent(lists) {
   let [low, high] = [Infinity, -Infinity];
@@ -54,7 +54,7 @@ export class Chart {
 
   /** Round limits that stay put while the curves fit them fairly well. */
   steadyLimits(plot) {
-    const [low, high] = extent([...Object.values(plot.series), ...(plot.band ?? [])]);
+    const [low, high] = extent(Object.values(plot.series));
     const [was, is] = [this.limits, high - low];
     if (!was || low < was[0] || high > was[1] || was[1] - was[0] > 2.2 * is) {
       const step = roundDown(is / 4);
@@ -94,7 +94,6 @@ export class Chart {
     for (const y of plot.y_marks ?? []) pen.fillRect(left, Math.round(toY(y)), right - left, 1);
     const xs = plot.x.map(toX);
     const onScreen = (values) => values.map((y) => (y == null ? null : toY(y)));
-    if (plot.band) ribbon(pen, xs, ...plot.band.map(onScreen));
     Object.values(plot.series).forEach((values, at) => {
       pen.strokeStyle = pen.fillStyle = COLOURS[at];
       if (xs.length > 2 * (right - left)) envelope(pen, xs, onScreen(values));
@@ -130,13 +129,4 @@ function envelope(pen, xs, ys) {
     if (low <= high) pen.fillRect(column, Math.round(low), 1, Math.max(1, Math.round(high - low)));
   }
   pen.globalAlpha = 1;
-}
-
-function ribbon(pen, xs, lower, upper) {
-  const known = [...xs.keys()].filter((at) => lower[at] != null);
-  pen.beginPath();
-  for (const at of known) pen.lineTo(xs[at], lower[at]);
-  for (const at of known.reverse()) pen.lineTo(xs[at], upper[at]);
-  pen.fillStyle = `${theme.accent}1c`;
-  pen.fill();
 }

@@ -9,9 +9,9 @@ export const COLOUR_BAR_WIDTH = 60;
 const tile = Object.assign(document.createElement("canvas"), { width: 7, height: 7 });
 {
   const pen = tile.getContext("2d", { alpha: false });
-  pen.fillStyle = "#10141a";
+  pen.fillStyle = "#151b24";
   pen.fillRect(0, 0, 7, 7);
-  pen.fillStyle = "#232b36";
+  pen.fillStyle = "#2c3644";
   for (let at = 0; at < 7; at++) pen.fillRect(at, 6 - at, 1, 1);
 }
 
@@ -80,6 +80,7 @@ export function colourBar(pen, left, height, { limits: [low, high], unit }, colo
   }
   if (!masked) return;
   hatch(pen, { left: x, top: height - 17, width: 9, height: 9 });
+  Object.assign(pen, { strokeStyle: "#4b5a6d", lineWidth: 1 }).strokeRect(x - 0.5, height - 17.5, 10, 10);
   write(pen, "mask", x + 14, height - 12, theme.faint);
 }
 

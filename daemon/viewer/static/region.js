@@ -40,14 +40,12 @@ export class RegionChart {
     chart.title.textContent = `${layer.title.split(/ over |:/)[0]}, ${latest.region ? "region" : "whole image"}`;
     const rows = this.rows.slice(-MAX_DRAWN);
     const x = rows.map((row) => row.time_s - rows.at(-1).time_s);
-    const side = (sign) => rows.map((row) => (row.mean == null ? null : row.mean + sign * row.deviation));
     chart.show({
       x,
       x_label: "time (s)",
       x_limits: [Math.min(x[0], -5), 0],
       y_label: info.unit === "°" ? "deg" : info.unit,
       series: { mean: rows.map((row) => row.mean) },
-      band: [side(-1), side(1)],
       facts: {
         mean: withUnit(number(latest.mean), info.unit),
         SD: number(latest.deviation, 3),

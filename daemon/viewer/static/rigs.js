@@ -7,8 +7,9 @@ export const RIGS = {
     notLayers: /^(local_jones|compo.*)$/,
     plots: ["spectrum", "a_line"],
     layouts: {
-      Overview: ["intensity", "retardation", "entropy", "optic_axis"],
-      Composites: ["intensity", "attenuation", "entropy+intensity", "retardation+intensity"],
+      Overview: ["intensity", "entropy", "retardation+intensity", "optic_axis+intensity"],
+      Maps: ["retardation", "entropy", "optic_axis", "dopu"],
+      Paper: ["intensity", "attenuation", "retardation+attenuation", "entropy+attenuation"],
       Align: ["intensity", "raw_H"],
       Volume: ["intensity", "en_face"],
     },
