@@ -57,7 +57,7 @@ def recording(config: Path, frames: int) -> tuple[float, float]:
 def measure(quick: bool) -> Iterator[Row]:
     cases = [("scpi_digitizer", 64)]
     if not quick:
-        cases += [("scpi_digitizer", 800), ("infiniium", 800), ("infiniium", 3001)]
+        cases += [("scpi_digitizer", 800), ("infiniium", 800), ("infiniium", 1501)]
     frames = 4 if quick else 40
     for model, a_lines in cases:
         size = f"{model}, 2 x {a_lines} x 2048"

@@ -1,5 +1,6 @@
 """Keeps a still beam off the sample: the order of shutter and scanner, and their watchdog."""
 
+import itertools
 import logging
 import math
 import time
@@ -7,6 +8,7 @@ from threading import Event, Thread
 
 from stokesd.drivers.kinds import (
     DeviceError,
+    DeviceFault,
     DeviceTimeout,
     FrameSource,
     Interrupted,
@@ -19,6 +21,7 @@ from stokesd.drivers.kinds import (
 log = logging.getLogger(__name__)
 
 _WATCH_S = 0.05
+_TICKS_BETWEEN_SHUTTER_QUERIES = 10
 
 
 class Beam:
@@ -102,13 +105,25 @@ class Beam:
             self._fail(error)
 
     def _guard_sample(self) -> None:
-        while not self._over.wait(_WATCH_S):
-            if self._cancel.is_set():
-                self._fail(Interrupted())
-            elif self._shutter and time.monotonic() > self._frame_due_at:
-                problem = "is late with a frame, so the beam was blocked"
-                self._fail(DeviceTimeout(self._detector, problem, "Check its trigger and gate"))
+        try:
+            for tick in itertools.count(1):
+                if self._over.wait(_WATCH_S):
+                    break
+                self._check(ask_shutter=tick % _TICKS_BETWEEN_SHUTTER_QUERIES == 0)
+        except Exception as error:
+            self._fail(error)
         self._make_safe()
+
+    def _check(self, *, ask_shutter: bool) -> None:
+        if self._cancel.is_set():
+            raise Interrupted
+        if self._shutter is None:
+            return
+        if time.monotonic() > self._frame_due_at:
+            problem = "is late with a frame, so the beam was blocked"
+            raise DeviceTimeout(self._detector, problem, "Check its trigger and gate")
+        if ask_shutter and not self._shutter.passes_beam(Event()):
+            raise DeviceFault(self._shutter.name, "closed by itself", "Check its interlock")
 
     def _make_safe(self) -> None:
         blocked = self._block()

@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 from pydantic import field_validator
 
-from stokesd.drivers.genicam_camera import GenICamCamera, GenICamSettings, Grab
+from stokesd.drivers.genicam_camera import GenICamCamera, Grab
 from stokesd.drivers.genicam_features import Features
+from stokesd.drivers.genicam_settings import GenICamSettings
 from stokesd.drivers.kinds import DeviceDisconnected, Identity, Unsupported
 from stokesd.drivers.vendor import vendor_module
 

@@ -1,4 +1,4 @@
-"""What Basler and GenTL cameras share: their settings, and counting and timing their frames."""
+"""What Basler and GenTL cameras share: setting them up, and counting and timing their frames."""
 
 import time
 from abc import ABC, abstractmethod
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from threading import Event
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from stokesd.drivers.genicam_features import Features, Value
+from stokesd.drivers.genicam_settings import GenICamSettings
 from stokesd.drivers.kinds import (
     DeviceDisconnected,
     DeviceError,
@@ -23,7 +23,6 @@ from stokesd.drivers.kinds import (
     Interrupted,
     Kind,
     RawFrame,
-    Settings,
     Unsupported,
 )
 
@@ -42,22 +41,6 @@ _LINEAR: dict[str, Value] = {
 }
 """Whatever the camera was left with, counts must be proportional to light."""
 _GIGE_IDS = 65535
-
-
-class GenICamSettings(Settings):
-    serial: str | None = Field(None, description="Needed where there are several cameras")
-    width: int | None = Field(None, ge=1, description="Default: as the camera is set")
-    height: int | None = Field(None, ge=1, description="Of a line camera: the A-lines in a frame")
-    offset_x: int = Field(0, ge=0)
-    offset_y: int = Field(0, ge=0)
-    pixel_format: Literal["Mono8", "Mono10", "Mono12", "Mono16"] = "Mono12"
-    exposure_s: float | None = Field(None, gt=0)
-    frame_rate_hz: float | None = Field(None, gt=0, description="Of the camera's own frames")
-    line_rate_hz: float | None = Field(None, gt=0, description="Of a line camera")
-    stack: int = Field(1, ge=1, le=1 << 16, description="Camera frames joined into one frame")
-    gate_input: str = Field("Line1", description="Where a scanner's gate is wired")
-    features: dict[str, Value] = Field({}, description="Other GenICam features, set in order")
-    timeout_s: float = Field(2.0, gt=0, le=3600, description="How late a frame may be")
 
 
 class Grab(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from stokesd.drivers.genicam_camera import GenICamCamera, GenICamSettings, Grab
+from stokesd.drivers.genicam_camera import GenICamCamera, Grab
 from stokesd.drivers.genicam_features import Features
+from stokesd.drivers.genicam_settings import GenICamSettings
 from stokesd.drivers.kinds import Identity, Unsupported
 from stokesd.drivers.vendor import vendor_module
 

@@ -113,14 +113,14 @@ def test_a_slow_shutter_gets_a_longer_lead_and_no_dark_frame_is_delivered(lab, d
         ("scanner", "stall"),
         ("scanner", "garbage"),
         ("scanner", "disconnect"),
+        ("shutter", "reset"),
         ("detector", "garbage"),
         ("detector", "disconnect"),
     ],
 )
 def test_any_fault_blocks_the_beam_and_ends_the_series(lab, device, fault):
-    source = started(lab, stall_s=0.5)
+    source = started(lab)
     source.read(NEVER)
-    source._detector.timeout_s = 1.0
     lab.table.faults.inject(device, fault)
     with pytest.raises(DeviceError, match=f"^{device}: "):
         [source.read(NEVER) for _ in range(10_000)]
@@ -148,12 +148,13 @@ def test_a_stalled_detector_blocks_the_beam_at_once(lab, scanner):
 
 
 def test_a_silent_scanner_does_not_delay_the_shutter(lab):
-    source = started(lab, stall_s=0.5)
+    source = started(lab)
     source.read(NEVER)
     source._scanner.timeout_s = source._detector.timeout_s = 3000
     lab.table.faults.inject("scanner", "silence")
     until(lambda: lab.table.faults.struck)
     Galvos.on(lab.table).halt()
+    source._stall_s = 0.05
     with pytest.raises(DeviceTimeout, match="beam was blocked"):
         [source.read(NEVER) for _ in range(10_000)]
     assert lab.table.shutter.value == 0
