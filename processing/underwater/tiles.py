@@ -14,7 +14,7 @@ Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 SMALLEST_TILE = 8
-_ACROSS = 64
+_ACROSS = 32
 _BLACK = 0.03
 """A tile this much darker than most holds no light at all: a housing, or a margin."""
 
@@ -35,6 +35,8 @@ class Tiles:
     """Of I, Q and U, once a plane is taken from each."""
     darkest: Doubles
     """The lowest I, once its slope is taken away."""
+    slope: Doubles
+    """Of I along y and x, per pixel."""
 
     def paint(self, chosen: Mask) -> Mask:
         """The pixels of some tiles."""
@@ -59,7 +61,7 @@ def tile(stokes: Floats, threads: int | None) -> Tiles:
     rows, columns = (np.linspace(0, n - size, n // size).astype(np.int64) for n in (height, width))
     sample = np.abs(stokes[0, ::size, ::size])
     scale = float(np.max(sample, where=np.isfinite(sample), initial=0)) or 1.0
-    sums = np.zeros((11, rows.size, columns.size))
+    sums = np.zeros((13, rows.size, columns.size))
     work = partial(_moments, stokes, np.float32(1 / scale), rows, columns, size, sums)
     over_rows(work, rows.size, threads if stokes[0].size > 200_000 else 1, grain=4)
     valid = (sums[10] >= 0.5) & (sums[0] > 0)
@@ -70,7 +72,7 @@ def tile(stokes: Floats, threads: int | None) -> Tiles:
     covariance = sums[np.array([[3, 4, 5], [4, 6, 7], [5, 7, 8]])] / level**2
     return Tiles(
         (height, width), size, rows, columns, scale * level, valid,
-        sums[:3] / level, covariance, sums[9] / level,
+        sums[:3] / level, covariance, sums[9] / level, sums[11:] / level,
     )  # fmt: skip
 
 
@@ -87,19 +89,23 @@ def _moments(
 ) -> None:
     """Missing pixels take their tile's mean."""
     area, zero = size * size, np.float32(0)
-    block = np.empty((3, area), np.float32)
+    blocks = np.empty((columns.size, 3, area), np.float32)
     ramps = np.empty((2, area), np.float32)
     for n in range(area):
         ramps[0, n], ramps[1, n] = n // size - (size - 1) / 2, n % size - (size - 1) / 2
     ramp_power = np.float32(area * (area - 1) / 12)
     for row in range(start, stop):
-        for column in range(columns.size):
-            for part in range(3):
-                for y in range(size):
-                    source, into = stokes[part, rows[row] + y], block[part]
+        for part in range(3):
+            for y in range(size):
+                source = stokes[part, rows[row] + y]
+                for column in range(columns.size):
+                    into = blocks[column, part]
                     first, offset = np.uint64(columns[column]), np.uint64(y * size)
                     for x in range(size):
                         into[offset + np.uint64(x)] = source[first + np.uint64(x)] * gain
+        for column in range(columns.size):
+            block = blocks[column]
+            bits = block[0].view(np.uint32)
             for part in range(3):
                 values, total, count = block[part], zero, zero
                 for n in range(area):
@@ -115,16 +121,21 @@ def _moments(
                 for n in range(area):
                     values[n] -= down * ramps[0, n] + across * ramps[1, n]
                 sums[part, row, column], sums[10, row, column] = mean, count / area
-            ii = iq = iu = qq = qu = uu = lowest = zero
+                if part == 0:
+                    sums[11, row, column], sums[12, row, column] = down, across
+            ii = iq = iu = qq = qu = uu = zero
+            lowest = np.uint32(0)
             for n in range(area):
                 i, q, u = block[0, n], block[1, n], block[2, n]
                 ii, iq, iu, qq = ii + i * i, iq + i * q, iu + i * u, qq + q * q
                 qu, uu = qu + q * u, uu + u * u
+            # The bits of negative floats rise with their size, and integer maxima vectorise.
             for n in range(area):
-                lowest = min(lowest, block[0, n])
+                lowest = max(lowest, bits[n])
+            bits[0] = lowest
             for at, moment in enumerate((ii, iq, iu, qq, qu, uu)):
                 sums[3 + at, row, column] = moment / (area - 3)
-            sums[9, row, column] = sums[0, row, column] + lowest
+            sums[9, row, column] = sums[0, row, column] + min(block[0, 0], zero)
 
 
 @kernel

@@ -20,7 +20,8 @@ from stokesd.processing.underwater.surface import Surface
 from stokesd.processing.underwater.tiles import Doubles, Floats, Mask, Tiles
 from stokesd.processing.underwater.water import Water
 
-_ROUNDS = 12
+_ROUNDS, _TRIAL_ROUNDS = 12, 5
+"""A smooth B can always level T, so the other evidence is first given the chance to refute that."""
 _FLOOR = 0.003
 """No tile is taken to fix B more closely than this, relative to the image's level."""
 _DEPOLARIZING = 0.3
@@ -38,15 +39,16 @@ class _Evidence(NamedTuple):
 def fit_veil(tiles: Tiles, water: Water) -> Floats:
     surface, scene = Surface(tiles), _Scene(tiles, water)
     intensity = scene.intensity
-    start = np.where(water.share > 0.9, intensity, 0.7 * scene.ceiling)
-    coefficients = surface.fit(start, tiles.valid * 300.0 / tiles.valid.sum())
+    empty = (water.share > 0.9) | scene.bare
+    start = np.where(empty, intensity, 0.7 * scene.ceiling)
+    coefficients = surface.fit(start, tiles.valid * np.where(empty, 3e4, 300) / tiles.valid.sum())
     target = np.maximum(intensity - surface.on_tiles(coefficients), 0.05)
     shared = np.append(scene.typical(target), _mean(target, scene.occupied))
     expected = np.array([*-water.polarization, 0.0])
     prior = np.array([_DEPOLARIZING**-2, _DEPOLARIZING**-2, 1e-3])
-    for _ in range(_ROUNDS):
+    for done in range(_ROUNDS):
         veil = surface.on_tiles(coefficients)
-        kinds = scene.evidence(veil, shared)
+        kinds = scene.evidence(veil, shared, trial=done < _TRIAL_ROUNDS)
         coefficients, shared = _solve(surface, kinds, expected, prior)
     return surface.on_pixels(coefficients * tiles.scale)
 
@@ -95,17 +97,18 @@ class _Scene:
         self._mean_error = misfit * 4 / self._pixels
 
         bare = tiles.valid & (covariance[0, 0] < 2 * noise[0, 0])
-        self._bare = bare & ((self._w**2).sum(axis=0) < 12 * self._w_noise) & (water.share == 0)
-        self.occupied = tiles.valid & ~self._bare & (water.share < 0.1)
-        self._textured = textured & self.occupied
+        self.bare = bare & ((self._w**2).sum(axis=0) < 12 * self._w_noise) & (water.share == 0)
+        self.occupied = tiles.valid & ~self.bare & (water.share < 0.1)
         spread = np.sqrt(np.maximum(covariance[0, 0] - noise[0, 0], 0))
-        self.ceiling = np.maximum(tiles.darkest, self.intensity - 2 * spread)
+        dead_pixel = (self.intensity - tiles.darkest) ** 2 > 30 * covariance[0, 0]
+        self._textured = textured & self.occupied & ~dead_pixel
+        self.ceiling = np.maximum(tiles.darkest, self.intensity - 2 * spread * ~dead_pixel)
 
     def typical(self, target: Doubles) -> Doubles:
         """The c of the whole scene."""
         return self._w[:, self.occupied].sum(axis=1) / max(target[self.occupied].sum(), 1e-9)
 
-    def evidence(self, veil: Doubles, shared: Doubles) -> list[_Evidence]:
+    def evidence(self, veil: Doubles, shared: Doubles, *, trial: bool) -> list[_Evidence]:
         target = self.intensity - veil
         # No polarization differs from P by more than 2, which bounds T from below.
         size = np.maximum(np.maximum(target, np.hypot(*self._w) / 2), 0.02)
@@ -113,14 +116,14 @@ class _Scene:
             self._in_water(veil),
             self._of_texture(veil, size),
             self._of_material(target, size, shared[:2]),
-            self._of_level(target, shared[2]),
+            self._of_level(target, shared[2], trial),
             self._under_ceiling(veil),
         ]
 
     def _in_water(self, veil: Doubles) -> _Evidence:
         water = self._water
         value = np.where(water.share > 0, water.intensity, self.intensity)
-        share = np.where(self._bare, 1.0, water.share**2)
+        share = np.where(self.bare, 1.0, water.share**2)
         error = np.full_like(veil, _FLOOR**2 + water.noise[0, 0] / self._pixels)
         return _Evidence(value, share * _trust(value - veil, error, share > 0))
 
@@ -149,10 +152,12 @@ class _Scene:
         extras = np.concatenate([-direction * size, np.zeros((1, *size.shape))])
         return _Evidence(self.intensity - seen - size, weight, extras)
 
-    def _of_level(self, target: Doubles, level: float) -> _Evidence:
+    def _of_level(self, target: Doubles, level: float, trial: bool) -> _Evidence:
         variance = np.full_like(target, _mean((target - level) ** 2, self.occupied) + 0.02**2)
         extras = np.zeros((3, *target.shape))
         extras[2] = 1
+        if trial:
+            return _Evidence(self.intensity, self.occupied * 100 / target.size, extras)
         return _Evidence(self.intensity, _trust(target - level, variance, self.occupied), extras)
 
     def _under_ceiling(self, veil: Doubles) -> _Evidence:

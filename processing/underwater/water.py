@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stokesd.processing.underwater.surface import Surface
 from stokesd.processing.underwater.tiles import Doubles, Floats, Mask, Tiles
 
 _QUIETEST = 1e-4
 """The least noise that is assumed, relative to the image's level."""
+_FLAT, _STEP = 1e-3, 0.02
+"""On the same scale: texture that is always taken as none, and the least step at a target's edge."""
+_CANDIDATES, _CONVINCING = 8, 0.5
 
 
 @dataclass(frozen=True)
@@ -44,26 +46,57 @@ def measure_water(stokes: Floats, tiles: Tiles, mask: Mask, noise_shape: Doubles
     whole = (share > 0.9) & tiles.valid
     noise = noise_shape * max(np.median(variance[whole]) if whole.any() else level, _QUIETEST**2)
     seen = tiles.covariance[0, 0][whole if whole.any() else inside].mean()
+    seen += _unevenness(mean[0], inside)
     return Water(share, mean[0], polarization, scatter, noise, float(np.sqrt(seen / noise[0, 0])))
 
 
+def _unevenness(level: Doubles, inside: Mask) -> float:
+    """The variance among neighbouring tiles that a parabola through them leaves."""
+    third = [
+        np.diff(np.where(inside, level, np.nan), 3, axis=axis).ravel() ** 2 / 20 for axis in (0, 1)
+    ]
+    both = np.concatenate(third)
+    return float(np.nansum(both) / max(np.isfinite(both).sum(), 1))
+
+
 def find_water(tiles: Tiles) -> Mask:
-    """Water has no texture, is darker than any target beside it, and has one polarization."""
+    """Water has no texture, has one polarization throughout, and is darker than what borders it."""
     valid, intensity = tiles.valid, np.where(tiles.valid, tiles.mean[0], 1.0)
+    variance = np.trace(tiles.covariance)
     # Shot noise grows with the light, and read noise does not: allow for either.
-    texture = np.trace(tiles.covariance) / np.sqrt(intensity) + _QUIETEST**2
-    flat = valid & (texture <= 2.2 * np.quantile(texture[valid], 0.02, method="lower"))
+    texture = variance / np.sqrt(intensity)
+    live = texture[valid & (texture > 0)]
+    quiet = np.quantile(live, 0.003, method="lower") if live.size else 0.0
+    flat = valid & (texture <= 2.8 * quiet + _FLAT**2)
 
-    surface, weights = Surface(tiles), valid * 30.0 / valid.sum()
-    envelope = intensity
-    for _ in range(6):
-        envelope = surface.on_tiles(surface.fit(intensity, weights))
-        weights = valid * np.where(intensity < envelope, 3000.0, 30.0) / valid.sum()
-    height = intensity - envelope
-    seeds = flat & (height <= np.quantile(height[flat], 0.25, method="higher"))
+    polarization = (tiles.mean[1] + 1j * tiles.mean[2]) / intensity
+    tolerance = max(2.5 * np.sqrt(np.median((variance / intensity**2)[flat])) / tiles.size, 0.004)
+    seeds = polarization[flat][:: -(-flat.sum() // 256)]
+    alike = np.abs(seeds[:, None] - seeds) <= tolerance
+    candidates = []
+    while alike.any() and len(candidates) < _CANDIDATES:
+        group = alike[np.argmax(alike.sum(axis=1))].copy()
+        candidates.append(flat & (np.abs(polarization - seeds[group].mean()) <= tolerance))
+        alike[group] = alike[:, group] = False
+    likely = [(_upward_steps(tiles, region), region) for region in candidates]
+    upward, region = max(likely, key=lambda pair: pair[0] * np.sqrt(pair[1].sum()))
+    if upward < _CONVINCING:
+        # No small patch should then set the level. A wide region shows by its misfit what it is.
+        typical = complex(np.median(seeds.real), np.median(seeds.imag))
+        distance = np.abs(polarization - typical)
+        region = flat & (distance <= max(3 * np.median(distance[flat]), tolerance))
+    return tiles.paint(region)
 
-    polarization = tiles.mean[1:] / intensity
-    typical = np.median(polarization[:, seeds], axis=1)
-    distance = np.hypot(*(polarization - typical[:, None, None]))
-    tolerance = max(3 * float(np.median(distance[seeds])), 0.003)
-    return tiles.paint(flat & (distance <= tolerance))
+
+def _upward_steps(tiles: Tiles, region: Mask) -> float:
+    """A target only adds light, so every step out of the water goes up."""
+    steps = []
+    for starts, slope, turn in zip((tiles.rows, tiles.columns), tiles.slope, (1, -1), strict=True):
+        level, inside, valid, slope = (
+            a.transpose((0, 1)[::turn]) for a in (tiles.mean[0], region, tiles.valid, slope)
+        )
+        for here, there in (np.s_[:-2], np.s_[2:]), (np.s_[2:], np.s_[:-2]):
+            expected = level[here] + slope[here] * (starts[there] - starts[here])[:, None]
+            steps.append((level[there] - expected)[inside[here] & ~inside[there] & valid[there]])
+    step = np.concatenate(steps)
+    return float(np.sum(step > _STEP) - 3 * np.sum(step < -_STEP)) / (step.size + 2)

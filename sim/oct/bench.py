@@ -13,6 +13,9 @@ from stokesd.sim.oct.settings import Fundus, Mirror, OctSimulation
 
 Fields = NDArray[np.complex64]
 
+DEPTH_STEP_UM = 0.5 / (1 / 0.510 - 1 / 0.610)
+"""The optical depth that the band resolves, which is about one pixel of an A-line."""
+
 _FULL_SCALE, _REFERENCE_COUNTS = 4095, 2200.0
 _COUNTS_PER_ELECTRON, _READ_NOISE_COUNTS = 0.02, 1.5
 _MIRROR_VISIBILITY = 0.3
@@ -32,7 +35,6 @@ class OctBench:
         """By pixel, lowest power first."""
         self.wavelength_nm = np.polyval(self.wavelength_polynomial_nm[::-1], np.arange(s.samples))
         self._k = 2000 * np.pi / self.wavelength_nm
-        self.depth_step_um = float(np.pi / np.ptp(self._k) * last / s.samples)
         band = 2 * (self._k - self._k.min()) / np.ptp(self._k) - 1
         self._dispersion = s.dispersion_rad * (band**2 + 0.2 * band**3)
         self._source = np.exp(-1.1 * (band + 0.1) ** 2) * (1 + 0.03 * np.sin(9 * band))
@@ -77,8 +79,8 @@ class OctBench:
         if not isinstance(sample, Fundus):
             return np.array([sample.depth_um] if isinstance(sample, Mirror) else [])
         bottom = sample.top_um + sample.refractive_index * sum(sample.thicknesses_um)
-        deepest = self.depth_step_um * self.settings.samples / 2
-        return np.arange(sample.top_um, min(bottom, deepest), self.depth_step_um)
+        deepest = DEPTH_STEP_UM * self.settings.samples / 2
+        return np.arange(sample.top_um, min(bottom, deepest), DEPTH_STEP_UM)
 
     @cached_property
     def _fields(self) -> tuple[Fields, Fields]:

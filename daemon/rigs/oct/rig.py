@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, cast
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+from numpy.typing import NDArray
+
+from stokesd.daemon.calibration.service import OctCalibration
+from stokesd.daemon.calibration.session import Session
+from stokesd.daemon.calibration.steps import StepRequest
+from stokesd.daemon.ports import Service
 from stokesd.daemon.rig import Rig
 from stokesd.daemon.rigs.oct.processor import OctProcessor
 from stokesd.daemon.rigs.oct.settings import OctAcquiring, OctProcessing
 from stokesd.daemon.scanning import scanned_stream
 from stokesd.drivers.kinds import FrameFormat, Kind
-from stokesd.processing.oct import calibrate_mirrors
 from stokesd.protocol import Calibration
 from stokesd.sim.bench import View
-from stokesd.sim.oct import Mirror, OctBench, OctSimulation
+from stokesd.sim.oct import DEPTH_STEP_UM, Nothing, OctBench, OctSimulation
 
 if TYPE_CHECKING:
     from stokesd.daemon.host import Host
@@ -23,6 +30,7 @@ class OctRig(Rig):
     products: ClassVar = {
         "raw": "the spectra",
         "intensity": "the B-scan, in dB",
+        "attenuation": "the attenuation coefficient, in 1/mm",
         "ballistic": "the B-scan of singly scattered light, in dB",
         "remainder": "what the ballistic filter took away, in dB",
         "rank": "how many components each A-line kept",
@@ -57,24 +65,36 @@ class OctRig(Rig):
         return OctBench(simulation)
 
     def calibrate_bench(self, simulation: OctSimulation, processing: OctProcessing) -> Calibration:
-        """The wavelengths come from the spectrometer's polynomial, as its maker would give it."""
-        empty = OctBench(simulation.model_copy(update={"sample": Mirror(), "a_lines": 512}))
-        background = empty.frame(View(beam=False)).mean(axis=0)
-        range_um = empty.depth_step_um * simulation.samples / 2
-        near, far = (
-            empty.with_sample(Mirror(depth_um=part * range_um), a_lines=16).frame(View())
-            for part in (0.2, 0.5)
-        )
-        arrays = {
-            "background": background,
-            "wavelength_nm": empty.wavelength_nm,
-            "dispersion": calibrate_mirrors(near - background, far - background).dispersion,
-        }
-        return Calibration(self.name, arrays, empty.format.acquisition)
+        """Resampling is left to the spectrometer's wavelengths, as its maker would give them."""
+        bench = OctBench(simulation.model_copy(update={"sample": Nothing(), "a_lines": 1}))
+        session = Session(self.name, bench.format)
+        for name, step in session.steps.items():
+            if not step.optional:
+                request = StepRequest(step=name)
+                placed = bench.with_sample(**_target(request, simulation), a_lines=step.lines)
+                session.take(request, placed.frame(View()))
+        arrays = {**session.calibration.arrays, "wavelength_nm": bench.wavelength_nm}
+        del arrays["resampling"]
+        return replace(session.calibration, arrays=arrays)
+
+    def services(self, host: Host) -> Sequence[Service]:
+        def resampling() -> NDArray[Any] | None:
+            return cast(OctProcessor, host.setup.processor).spectrometer.resampling
+
+        return [OctCalibration(host, _target, resampling)]
 
     def start(self, host: Host, frames: int | None) -> str:
         pattern = cast(OctAcquiring, host.config.acquisition).scan
         return host.start_run(scanned_stream(host.devices, pattern), frames=frames)
+
+
+def _target(request: StepRequest, simulation: OctSimulation) -> dict[str, Any]:
+    """Keys of `[simulation]`: what a calibration step's instruction asks a user to do."""
+    if request.step == "background":
+        return {"sample": {"kind": "nothing"}}
+    side = -1 if request.opposite_sides else 1
+    share = {"mirror_a": 0.16 * side, "mirror_b": 0.7}.get(request.step, 0.3)
+    return {"sample": {"kind": "mirror", "depth_um": share * DEPTH_STEP_UM * simulation.samples / 2}}
 
 
 RIG = OctRig()

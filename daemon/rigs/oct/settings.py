@@ -25,6 +25,9 @@ class OctProcessing(Strict):
         None, gt=0, description="Depth of a pixel in air, where no wavelengths give it"
     )
     refractive_index: float = Field(1.37, ge=1, le=4, description="Of the sample, for attenuation")
+    roll_off_db_per_mm: float = Field(
+        0.0, ge=0, le=30, description="Loss of sensitivity with depth in air, for attenuation"
+    )
     window: int = Field(7, ge=3, le=MAX_WINDOW, description="A-lines in each random matrix; odd")
     rank: int | Literal["auto", "test"] = Field(
         "auto", description="auto spares undersampled scans; test and a number are the paper's"

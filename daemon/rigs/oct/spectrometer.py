@@ -20,6 +20,8 @@ class Spectrometer:
     ) -> None:
         self._settings, self._samples = settings, samples
         self._arrays = arrays = calibration.arrays if calibration else {}
+        self.noise = curve("noise", arrays.get("noise"), np.ones(samples // 2))
+        """How the noise power varies with depth."""
         self.background = settings.background
         if self.background == "auto":
             self.background = "calibration" if "background" in arrays else "mean"
@@ -27,13 +29,13 @@ class Spectrometer:
             raise ValueError(
                 'processing.background: the calibration has none; measure one, or use "mean"'
             )
-        self._resampling, self.depth_step_um = arrays.get("resampling"), settings.depth_step_um
+        self.resampling, self.depth_step_um = arrays.get("resampling"), settings.depth_step_um
         if (wavenumber := self._wavenumber()) is not None:
             pixels = np.arange(samples, dtype=float)
-            if self._resampling is None:
+            if self.resampling is None:
                 along = (wavenumber - wavenumber[0]) / (wavenumber[-1] - wavenumber[0])
-                self._resampling = np.interp(np.linspace(0, 1, samples), along, pixels)
-            resampled = np.interp(self._resampling, pixels, wavenumber)
+                self.resampling = np.interp(np.linspace(0, 1, samples), along, pixels)
+            resampled = np.interp(self.resampling, pixels, wavenumber)
             step = abs(np.median(np.diff(resampled)))
             self.depth_step_um = self.depth_step_um or float(np.pi / (samples * step))
         fixed = np.ravel(arrays["background"]) if self.background == "calibration" else None
@@ -54,7 +56,7 @@ class Spectrometer:
             self._samples,
             background=background,
             source=self._source(np.asarray(background)) if divide else None,
-            resampling=self._resampling,
+            resampling=self.resampling,
             dispersion=self._arrays.get("dispersion"),
             interpolation=self._settings.interpolation,
         )

@@ -9,7 +9,7 @@ from stokesd.drivers.kinds import Camera, DeviceFault, RawFrame, Rotator
 
 
 class Turning:
-    """Each frame is exposed after the polarizer has come to rest, and has its angle as read back."""
+    """Each frame is exposed once the polarizer is at rest, and has its angle as read back."""
 
     lossless = True
 
