@@ -24,6 +24,7 @@ from stokesd.drivers.kinds import (
     Kind,
     RawFrame,
     Unsupported,
+    ensure_can_expose,
 )
 
 _SLICE_S = 0.02
@@ -103,12 +104,7 @@ class GenICamCamera(ABC):
             self._disconnect()
 
     def set_exposure(self, exposure_s: float) -> float:
-        shortest, longest = self.exposure_limits_s
-        if not shortest <= exposure_s <= longest:
-            problem = f"cannot expose for {exposure_s:g} s"
-            raise Unsupported(self.name, problem, f"Choose from {shortest:g} to {longest:g} s")
-        if self._streaming:
-            raise DeviceFault(self.name, "cannot change its exposure in a series", "Stop it first")
+        ensure_can_expose(self, exposure_s, in_series=self._streaming)
         with self._using() as features:
             if name := features.first(*_EXPOSURE):
                 low, high = features.get(name, "min"), features.get(name, "max")

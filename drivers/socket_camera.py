@@ -17,7 +17,7 @@ from stokesd.drivers.kinds import (
     Identity,
     Kind,
     RawFrame,
-    Unsupported,
+    ensure_can_expose,
 )
 from stokesd.drivers.visa import Link, Probe, VisaSettings
 
@@ -69,12 +69,7 @@ class SocketCamera:
         self._link.close()
 
     def set_exposure(self, exposure_s: float) -> float:
-        shortest, longest = self.exposure_limits_s
-        if not shortest <= exposure_s <= longest:
-            problem = f"cannot expose for {exposure_s:g} s"
-            raise Unsupported(self.name, problem, f"Choose from {shortest:g} to {longest:g} s")
-        if self._expected is not None:
-            raise DeviceFault(self.name, "cannot change its exposure in a series", "Stop it first")
+        ensure_can_expose(self, exposure_s, in_series=self._expected is not None)
         self._time(f"EXPOSE {exposure_s}", Event())
         self._wanted_s = exposure_s
         return self.exposure_s

@@ -11,7 +11,13 @@ from stokesd.drivers.kinds.errors import (
     Interrupted,
     Unsupported,
 )
-from stokesd.drivers.kinds.frames import Camera, FrameFormat, FrameSource, RawFrame
+from stokesd.drivers.kinds.frames import (
+    Camera,
+    FrameFormat,
+    FrameSource,
+    RawFrame,
+    ensure_can_expose,
+)
 from stokesd.drivers.kinds.optics import Filter, Rotator, Shutter
 from stokesd.drivers.kinds.scanner import GatedSource, Scan, Scanner
 from stokesd.drivers.kinds.spectrometer import Spectrometer
@@ -40,5 +46,6 @@ __all__ = [
     "Shutter",
     "Spectrometer",
     "Unsupported",
+    "ensure_can_expose",
     "pause",
 ]

@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 from numpy.typing import NDArray
 
 from stokesd.drivers.kinds.device import Device
+from stokesd.drivers.kinds.errors import DeviceFault, Unsupported
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,13 @@ class Camera(FrameSource, Protocol):
 
     def snap(self, cancel: Event) -> RawFrame:
         """Outside a series: one frame whose exposure began after this call did."""
+
+
+def ensure_can_expose(camera: Camera, exposure_s: float, *, in_series: bool) -> None:
+    """The checks of `set_exposure`. In a series, buffered frames would get the wrong exposure."""
+    shortest, longest = camera.exposure_limits_s
+    if not shortest <= exposure_s <= longest:
+        problem = f"cannot expose for {exposure_s:g} s"
+        raise Unsupported(camera.name, problem, f"Choose from {shortest:g} to {longest:g} s")
+    if in_series:
+        raise DeviceFault(camera.name, "cannot change its exposure in a series", "Stop it first")

@@ -11,7 +11,7 @@ from stokesd.drivers.kinds import (
     FrameFormat,
     Kind,
     RawFrame,
-    Unsupported,
+    ensure_can_expose,
     pause,
 )
 from stokesd.sim.devices.base import SimulatedDevice
@@ -88,12 +88,7 @@ class SimulatedCamera(SimulatedDigitizer):
 
     def set_exposure(self, exposure_s: float) -> float:
         self._ensure_connected()
-        shortest, longest = self.exposure_limits_s
-        if not shortest <= exposure_s <= longest:
-            problem = f"cannot expose for {exposure_s:g} s"
-            raise Unsupported(self.name, problem, f"Choose from {shortest:g} to {longest:g} s")
-        if self._expected is not None:
-            raise DeviceFault(self.name, "cannot change its exposure in a series", "Stop it first")
+        ensure_can_expose(self, exposure_s, in_series=self._expected is not None)
         self._sensor.exposure_s = round(exposure_s, 6)
         return self.exposure_s
 
