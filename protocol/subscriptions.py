@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,6 +22,7 @@ class Subscription(ABC, Generic[T]):
 
     def __init__(self, socket: zmq.Socket[bytes], timeout_s: float) -> None:
         self._socket = socket
+        weakref.finalize(self, socket.close).atexit = False
         self._timeout_s = timeout_s
         self._last: dict[str, tuple[str, int]] = {}
         self.missed = 0

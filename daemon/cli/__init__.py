@@ -26,6 +26,7 @@ _MODULES = {
     "export": "export",
     "info": "info",
     "train": "train",
+    "validate": "validate",
 }
 
 

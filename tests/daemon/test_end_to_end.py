@@ -87,9 +87,10 @@ def test_real_b_scans_replay_and_show_their_surface(real_data, tmp_path):
                 (100, 512),
                 False,
             )
-            floor = np.median(frame.data[:, 300:])
-            surface = 15 + np.argmax(frame.data[:, 15:] > floor + 20, axis=1)
+            air = np.median(frame.data[:, 10:25])
+            surface = 15 + np.argmax(frame.data[:, 15:] > air + 20, axis=1)
             assert np.mean((surface > 25) & (surface < 70)) > 0.8
+            assert np.median(surface[:20]) > np.median(surface[-20:]) + 10
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +151,7 @@ def test_a_signal_ends_the_demo_cleanly_and_closes_its_recording(tmp_path, numbe
         assert daemon.process.wait(60) == 0
     assert "Traceback" not in daemon.output
     recording = open_recording(next(tmp_path.glob("*.zarr")))
-    assert recording.outcome == "stopped"
+    assert recording.outcome == "completed"
     assert len(recording["raw"]) >= 1
 
 
