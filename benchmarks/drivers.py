@@ -71,7 +71,7 @@ def measure(quick: bool) -> Iterator[Row]:
                 yield Row("SCPI block read", "function", size, mb(rate), rate / baseline, BASELINE)
                 rate, sustained = recording(config, frames)
                 result = f"{mb(rate)}; {mb(sustained)} with captures and dead time"
-                yield Row("SCPI block read", "recorder", size, result, rate / baseline, BASELINE)
+                yield Row("SCPI block read", "recorder", size, result)
 
 
 def mb(bytes_per_s: float) -> str:
