@@ -2,12 +2,17 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
 _COMMA_PAIR = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
-_MAX_BYTES = 2**26
+_SPREADSHEET_ERROR = r"#(DIV/0!|N/A|[A-Z]+[!?])"
+_REMARK = re.compile(rf"\s*(?!{_SPREADSHEET_ERROR})[#%]")
+_VALUE_GONE_WRONG = re.compile(rf"[(+-]?\d[\d., ]*[)-]|n/?a|{_SPREADSHEET_ERROR}", re.IGNORECASE)
+_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}( \d{3})+([.,]\d+)?")
+_MAX_BYTES = 2**24
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
@@ -17,11 +22,12 @@ def read_column(path: Path, column: str | int | None, decimal: str | None) -> li
     """`column` is a heading or counts from 1. It may be None where there is no doubt."""
     if (size := path.stat().st_size) > _MAX_BYTES:
         raise ValueError(f"it has {size} bytes, too many for a curve; at most {_MAX_BYTES}")
-    text = path.read_text("utf-8-sig", errors="replace").replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", path.read_text("utf-8-sig", errors="replace"))
+    text = text.replace("\N{MINUS SIGN}", "-")
     if "\0" in text:
         raise ValueError("it is not UTF-8 text: save it as that or, if it is binary, set dtype")
     lines = [(at, line) for at, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"')]
-    body = [(at, line) for at, line in lines if not line.lstrip().startswith(("#", "%"))]
+    body = [(at, line) for at, line in lines if not _REMARK.match(line)]
     separator = _separator([line.strip() for _, line in body], decimal)
     rows = [(at, _cells(line, separator)) for at, line in body]
     patterns = [tuple(at for at, cell in enumerate(cells) if _is_number(cell)) for _, cells in rows]
@@ -30,15 +36,16 @@ def read_column(path: Path, column: str | int | None, decimal: str | None) -> li
     counts = Counter(filter(None, patterns))
     numeric = max(counts, key=lambda pattern: (counts[pattern], len(pattern)))
     first = patterns.index(numeric)
-    # Titles come first, but a row of nothing but numbers is data, even with one of them missing.
-    while first and all(_is_number(cell) or not cell for cell in rows[first - 1][1]):
+    while first and _is_faulty_data(rows[first - 1][1], numeric[0]):
         first -= 1
     rows = rows[first:]
     if len(rows) == 1 and column is None:
         cells = [(rows[0][0], cell) for cell in rows[0][1][numeric[0] :] if cell]
         return _numbers(cells, decimal, separator)
-    above = [line.lstrip("#% ") for at, line in lines if at < rows[0][0]]
-    index = _pick(rows, numeric, _cells(above[-1], separator) if above else [], column)
+    above = [_cells(line.lstrip("#% "), separator) for at, line in lines if at < rows[0][0]]
+    # A row of units may lie between the headings and the numbers.
+    named = [cells for cells in above if str(column).casefold() in map(str.casefold, cells)]
+    index = _pick(rows, numeric, (named or above or [[]])[-1], column)
     width = max(Counter(len(cells) for _, cells in rows).most_common(1)[0][0], index + 1)
     for at, row in rows:
         if any(map(_is_number, row[width:])):
@@ -50,6 +57,14 @@ def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) or cell.lower() in ("nan", "inf", "-inf")
 
 
+def _is_faulty_data(cells: list[str], first_numeric: int) -> bool:
+    """Tells a bad first row, which must be reported, from a title, which is skipped."""
+    leading = "".join(cells[first_numeric : first_numeric + 1])
+    if all(_is_number(cell) or not cell for cell in cells):
+        return True
+    return bool(_VALUE_GONE_WRONG.fullmatch(leading)) or (_is_number(leading) and len(cells) > 1)
+
+
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = " ".join(line.split())
@@ -57,7 +72,8 @@ def _cells(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error as error:
         raise ValueError(f"it is not a table: {error}") from error
-    return [cell.strip() for cell in cells]
+    cells = [cell.strip() for cell in cells]
+    return [cell.replace(" ", "") if _SPACED_THOUSANDS.fullmatch(cell) else cell for cell in cells]
 
 
 def _separator(lines: list[str], decimal: str | None) -> str:
@@ -90,7 +106,10 @@ def _pick(
     labels = {at: names[at] if at < len(names) and names[at] else str(at + 1) for at in numeric}
     if column is None:
         # A column that only counts the pixels is not the curve.
-        candidates = [at for at in numeric if not _counts(rows, at)] or list(numeric)
+        candidates = [at for at in numeric if not _counts(rows, at)]
+        if not candidates and len(numeric) == 1 < len(rows[0][1]):
+            raise ValueError("its only column of numbers counts the rows; the values are missing")
+        candidates = candidates or list(numeric)
     elif isinstance(column, int):
         candidates = [column - 1] if column - 1 in numeric else []
     else:

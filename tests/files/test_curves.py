@@ -40,6 +40,8 @@ CLEAN = {
     "comma and space": "0, 800.5\n1, 801.025\n2, 1002.75\n",
     "quoted": '"0","800,5"\n"1","801,025"\n"2","1002,75"\n',
     "thousands": '0,800.5\n1,801.025\n2,"1,002.75"\n',
+    "spaced thousands": "0;800,5\n1;801,025\n2;1\u00a0002,75\n",
+    "units": "pixel,wavelength\n-,nm\n0,800.5\n1,801.025\n2,1002.75\n",
     "German thousands": "0;800,5\n1;801,025\n2;1.002,75\n",
 }
 
@@ -60,6 +62,10 @@ def test_as_people_save_them(tmp_path, name):
         ("1.5\nNaN\n4.5\n", "line 2: 'NaN' is not a finite number"),
         ("0,\n1,2.5\n2,3.5\n", "line 1: '' is not a finite number"),
         ("1.5\n2.5\n3,5\n4.5\n", "line 3"),
+        ("px,nm\n0,n/a\n1,2.5\n2,3.5\n", "line 2: 'n/a' is not a finite number"),
+        ("(1.5)\n2.5\n3.5\n", "line 1"),
+        ("1.5\n#DIV/0!\n3.5\n", "line 2"),
+        ("px,nm\n0,\n1,\n2,\n", "the values are missing"),
         ("nothing\nhere\n", "no numbers"),
         ("1.5\n2.5\n".encode("utf-16"), "not UTF-8"),
     ],
