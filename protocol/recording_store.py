@@ -17,6 +17,8 @@ import google_crc32c
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from stokesd.protocol.recording_chunks import ChunkWriter
+
 FORMAT_VERSION = 1
 METADATA = "zarr.json"
 LOG_CHUNK = 256
@@ -78,18 +80,14 @@ class Files:
     def __init__(self, staging: Path) -> None:
         self.staging = staging
         self.last_progress = time.monotonic()
+        self._chunks = ChunkWriter()
         self._lock = Lock()
         self._unsynced: dict[Path, None] = {}
 
     def write_frame(self, path: Path, frame: NDArray[Any]) -> None:
         """A chunk beyond its array's length, which no reader sees yet."""
         content = frame.reshape(-1).view(np.uint8)
-        with path.open("wb") as file:
-            file.write(content.data)
-            file.write(_checksum(content))
-            file.flush()
-            if hasattr(os, "posix_fadvise"):  # Starts it on its way, so that a sync is short.
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        self._chunks.write(path, content, _checksum(content))
         self._changed(path)
 
     def patch(self, path: Path, offset: int, content: bytes) -> None:

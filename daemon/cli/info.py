@@ -136,7 +136,7 @@ def _product_text(product: dict[str, Any]) -> str:
     parts += [f"{product['duration_s']:.3g} s"] if product.get("duration_s") else []
     parts += [f"{dim} {um:.4g} um/px" for dim, um in product.get("spacing_um", {}).items()]
     if bands := product.get("wavelength_nm"):
-        parts.append(f"{bands[0]:g} to {bands[-1]:g} nm")
+        parts.append(" to ".join(f"{band:g}" for band in sorted({bands[0], bands[-1]})) + " nm")
     if len(invalid := product.get("invalid", ())):
         parts.append(f"{len(invalid)} marked as invalid")
     return ", ".join(parts)

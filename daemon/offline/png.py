@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stokesd.daemon.offline.selection import Selection, new_file
 
-_FRACTIONS = ("entropy", "dopu", "dop", "dolp")
+_FRACTIONS = ("entropy", "cumulative_entropy", "eigenvalues", "dopu", "dop", "dolp")
 _ORIENTATIONS = ("aolp", "optic_axis")
 _MASKED = "#4fa58f"
 """A green that none of the colour maps has."""
@@ -25,12 +25,16 @@ Scale = tuple[str, float, float]
 
 def _shown(selection: Selection, index: int) -> NDArray[Any]:
     pictures = selection.pictures(selection.frame(index))
+    if "rgb" in selection.track.dims:
+        return np.moveaxis(np.nan_to_num(pictures).clip(0, 1), 0, -1)[None]
     with np.errstate(divide="ignore"):
         return 20 * np.log10(abs(pictures)) if pictures.dtype.kind == "c" else pictures
 
 
 def _scales(selection: Selection, limits: tuple[float, float] | None) -> list[Scale]:
     name, indices = selection.track.name, selection.indices
+    if "rgb" in selection.track.dims:  # The rigs' composites: 0 to 1 as this map's colours.
+        return [("plasma", 0, 1)]
     samples = []
     for index in indices[:: math.ceil(len(indices) / _SAMPLED_FRAMES)]:
         flat = (pictures := _shown(selection, index)).reshape(len(pictures), -1)
@@ -44,7 +48,7 @@ def _scales(selection: Selection, limits: tuple[float, float] | None) -> list[Sc
         elif name in _ORIENTATIONS:
             start = -np.pi / 2 if finite.size and finite.min() < 0 else 0
             scale = "twilight", start, start + np.pi
-        elif name == "retardation":
+        elif "retardation" in name or name in ("birefringence", "diattenuation"):
             scale = "inferno", 0, high
         elif name == "ellipticity" or channel.startswith(("S1", "S2", "S3")):
             scale = "RdBu_r", -max(-low, high), max(-low, high)
@@ -58,7 +62,8 @@ def export_png(
     selection: Selection, folder: Path, limits: tuple[float, float] | None = None
 ) -> list[Path]:
     """One picture for each frame. Complex values are shown as their magnitude in dB."""
-    track, names = selection.track, selection.channel_names()
+    track, scales = selection.track, _scales(selection, limits)
+    names = selection.channel_names()[: len(scales)]
     sizes = dict(zip(track.dims, track.shape[1:], strict=True))
     steps = [track.spacing_um.get(dim, 0) / 1000 for dim in selection.plane]
     height, width = (
@@ -72,7 +77,7 @@ def export_png(
     figure = Figure(figsize=size, dpi=150, layout="compressed")
     unit = "magnitude, dB" if track.dtype.kind == "c" else track.unit
     images = []
-    for at, (colours, low, high) in enumerate(_scales(selection, limits)):
+    for at, (colours, low, high) in enumerate(scales):
         axes = figure.add_subplot(rows, columns, at + 1)
         image = axes.imshow(
             np.zeros((1, 1)),

@@ -64,8 +64,14 @@ class Selection:
 
     def channel_names(self) -> list[str]:
         track = self.track
+
+        def label(dim: str, at: int) -> str:
+            if dim == "component" and track.name.endswith("stokes"):
+                return f"S{at}"
+            return ("red", "green", "blue")[at] if dim == "rgb" else f"{dim} {at}"
+
         axes = [
-            [f"S{at}" if dim in ("stokes", "component") else f"{dim} {at}" for at in range(length)]
+            [label(dim, at) for at in range(length)]
             for dim, length in zip(track.dims, track.shape[1:], strict=True)
             if dim not in self.plane
         ]

@@ -67,6 +67,11 @@ def source_indices(curve: ResamplingCurve, samples: int | None = None) -> NDArra
             )
         if curve.holds in ("wavenumber", "wavelength"):
             return _even_in_wavenumber(values, curve.holds, samples)
+        if 0 < abs(len(values) - samples) <= 2:
+            raise ValueError(
+                f"it has {len(values)} values for spectra of {samples} samples: "
+                "is a row missing, or is a count among them?"
+            )
         indices = values * (samples - 1) if curve.holds == "fraction" else values
         indices = indices - 1 if curve.holds == "matlab_index" else indices
         # Fitted curves overshoot a little. One that covers a sliver is of another kind.

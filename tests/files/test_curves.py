@@ -20,6 +20,7 @@ VALUES = [800.5, 801.025, 1002.75]
 
 def read(tmp_path, text, **settings):
     path = tmp_path / "curve.csv"
+    path.unlink(missing_ok=True)
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
     return read_curve(Curve(path=path, **settings)).tolist()
 
@@ -136,6 +137,7 @@ def test_every_kind_of_curve_gives_the_same_indices(tmp_path, holds):
         (INDICES / 511, "index", "check what it holds"),
         (INDICES, "fraction", "check what it holds"),
         (INDICES, "wavelength", "not one spectrum's wavelengths"),
+        (INDICES[1:], "index", "511 values for spectra of 512 samples"),
         (WAVELENGTHS[:-1], "wavelength", "511 values, but a spectrum has 512"),
         (np.sin(INDICES), "wavenumber", "rise or fall all the way"),
     ],

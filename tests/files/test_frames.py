@@ -174,6 +174,7 @@ def test_damaged_files_give_frames_or_a_value_error(tmp_path, name):
     for _ in range(60):
         content = np.frombuffer(sound, np.uint8).copy()
         content[random.integers(0, min(len(sound), 2000), 3)] = random.integers(0, 256, 3)
+        file.unlink()
         file.write_bytes(content[: random.choice([len(sound), random.integers(len(sound))])])
         try:
             read_all(path, **layout)

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import zarr
 
 from stokesd.protocol.calibration import Calibration
 from stokesd.protocol.recording import CorruptFrame, list_recordings, open_recording
+from stokesd.protocol.recording_chunks import ChunkWriter
 from stokesd.protocol.recording_store import LOG_CHUNK, Files
 from stokesd.protocol.recording_writer import RecordingWriter, new_recording_path
 
@@ -48,6 +50,21 @@ def test_zarr_and_xarray_read_what_was_written(path, dtype):
     assert tree["thing/log/time_ns"].values.tolist() == [10**18 + seq for seq in range(3)]
     np.testing.assert_array_equal(open_recording(path)["thing"][:], expected)
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("size", [2**19 + 1, 2**20 - 2, 2**23, 2**23 + 5])
+@pytest.mark.parametrize("direct", [True, False], ids=["past the cache", "where that is refused"])
+def test_large_frames(path, monkeypatch, size, direct):
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    if not direct:
+        monkeypatch.setattr(ChunkWriter, "_write_direct", refuse)
+    data = np.random.default_rng(0).integers(0, 256, (1, size), np.uint8)
+    writer = RecordingWriter.create(path, rig="oct")
+    writer.append("raw", data, seq=0, time_ns=0, dims="xk")
+    writer.close()
+    assert np.array_equal(zarr.open_array(path / "raw/data")[0], data)
 
 
 def test_log_spans_chunks_and_gains_columns(path):

@@ -1,18 +1,28 @@
-from contextlib import closing
-
 import numpy as np
 import pytest
 
 from stokesd.daemon.offline import output
 from stokesd.daemon.offline.job import plan_job
-from stokesd.daemon.offline.runner import run_job
 from stokesd.protocol import Calibration
 from stokesd.protocol.recording import open_recording
 from stokesd.protocol.recording_writer import RecordingWriter
-from tests.recording.cluster import loopback_cluster
+from tests.recording.jobs import loopback_cluster, process
 from tests.recording.rig import Fed, frame
 
 pytestmark = pytest.mark.usefixtures("memory_rig")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """In this process, where the test's rig is known."""
+    with loopback_cluster(processes=False) as address:
+        yield address
+
+
+@pytest.fixture(params=["local", "dask"])
+def scheduler(request):
+    return request.getfixturevalue("cluster") if request.param == "dask" else None
+
 
 FRAMES = np.array([frame(number) for number in range(24)])
 
@@ -21,32 +31,12 @@ def totals(frames):
     return [frames[max(0, at - 2) : at + 1].sum(axis=0) for at in range(len(frames))]
 
 
-def process(source, path, scheduler=None, on_result=lambda result: None, **options):
-    job = plan_job(source, **options)
-    with closing(job.frames):
-        run_job(job, path, scheduler=scheduler, on_result=on_result)
-    return open_recording(path)
-
-
 @pytest.fixture
 def folder(tmp_path):
     (folder := tmp_path / "scans").mkdir()
     for number, data in enumerate(FRAMES):
         np.save(folder / f"{number}.npy", data)
     return folder
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    """Two workers in this process, where the test's rig is known, reached over loopback."""
-    distributed = pytest.importorskip("distributed")
-    with loopback_cluster(distributed, processes=False) as address:
-        yield address
-
-
-@pytest.fixture(params=["local", "dask"])
-def scheduler(request):
-    return request.getfixturevalue("cluster") if request.param == "dask" else None
 
 
 def test_live_products_are_reproduced_exactly(daemon, tmp_path, scheduler):
