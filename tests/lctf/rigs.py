@@ -37,17 +37,12 @@ def until(condition, what, timeout_s=120):
     return found
 
 
-def end_of(client, run):
-    ends = lambda: [end for end in client.status().runs if end.run == run]  # noqa: E731
-    return until(ends, "the run's end", 600)[0]
-
-
 def sweep(client, **plan):
     """Run a sweep to its end, and open its recording."""
-    started = client.command("sweep", {"plan": plan})
-    end = end_of(client, started["run"])
+    started = client.sweep(plan)
+    end = client.wait(started.run, 600)
     assert end.outcome == "completed", end.reason
-    return open_recording(started["recording"])
+    return open_recording(started.recording)
 
 
 @contextmanager
@@ -94,10 +89,10 @@ class Wired:
         table.bench = bench
         return bench
 
-    def calibrate(self, client, drift_s, **options):
+    def calibrate(self, client, drift_s):
         for step, target in SAMPLES.items():
             self.show(target, drift_s)
-            client.command("calibrate", {"step": step, **options}, timeout_s=600)
+            client.calibrate(step)
 
 
 def virtual_frames(bench, processing, calibration, stage=None, **changes):

@@ -1,5 +1,6 @@
 """Sweeps as a client sees them."""
 
+import itertools
 import subprocess
 import sys
 from collections import Counter
@@ -12,7 +13,7 @@ from stokesd.protocol import CommandError
 from stokesd.protocol.recording import list_recordings, open_recording
 from stokesd.protocol.recording_writer import RecordingWriter
 from stokesd.sim.bench import View
-from tests.lctf.rigs import SMALL, Wired, accuracy, end_of, errors, in_process, sweep, until
+from tests.lctf.rigs import SMALL, Wired, accuracy, errors, in_process, sweep, until
 
 FEW = {"wavelengths_nm": [600, 520, 690], "exposure_s": 0.008}
 
@@ -51,25 +52,25 @@ def assert_whole(recording, bands, repeats=1):
 
 def held_at(client, steps, **plan):
     """Start a sweep, and pause it once it has done some steps."""
-    started = client.command("sweep", {"plan": plan})
+    started = client.sweep(plan)
     until(lambda: progress(client)["done"] >= steps, "some steps")
-    client.command("sweep_pause")
+    client.pause_sweep()
     until(lambda: progress(client)["state"] == "paused", "the pause")
     return started
 
 
 def test_each_band_is_published_and_recorded_and_exports(host, client, tmp_path):
-    dry = client.command("sweep", {"plan": FEW | {"repeats": 2}, "dry_run": True})
-    assert (dry["run"], dry["order"], dry["warnings"]) == (None, "angle-outer", [])
+    dry = client.sweep(FEW | {"repeats": 2}, dry_run=True)
+    assert (dry.run, dry.order, dry.warnings) == (None, "angle-outer", [])
     with client.subscribe("stokes") as frames, client.events() as events:
         recording = sweep(client, **FEW, repeats=2)
         published = [frames.receive() for _ in range(6)]
         notices = (e.details for e in events if getattr(e, "subject", "") == "sweep_progress")
         assert next(n for n in notices if n["state"] == "completed")["done"] == 36
     assert_whole(recording, FEW["wavelengths_nm"], 2)
-    assert len(recording["raw"]) == dry["frames"]
+    assert len(recording["raw"]) == dry.frames
     size = sum(path.stat().st_size for path in recording.path.rglob("*") if path.is_file())
-    assert size == pytest.approx(dry["size_bytes"], rel=0.1)
+    assert size == pytest.approx(dry.size_bytes, rel=0.1)
     assert errors(recording, host.devices.table.bench)[0] < 0.004
     for frame, recorded in zip(published, recording["stokes"], strict=True):
         np.testing.assert_array_equal(frame.data, recorded)
@@ -103,14 +104,14 @@ def test_each_band_is_published_and_recorded_and_exports(host, client, tmp_path)
 def test_a_bad_sweep_is_refused_before_anything_moves(host, client, plan, message):
     before = list_recordings(host.recorder.folder), host.devices.table.rotator_deg.target
     with pytest.raises(CommandError, match=message):
-        client.command("sweep", {"plan": plan})
+        client.sweep(plan)
     assert (list_recordings(host.recorder.folder), host.devices.table.rotator_deg.target) == before
 
 
 def test_a_sweep_too_large_for_the_disk_is_refused(host, client, monkeypatch):
     monkeypatch.setattr("stokesd.daemon.recording.disk.room", lambda *_: 10**6)
     with pytest.raises(CommandError, match=r"needs \d+ MB"):
-        client.command("sweep")
+        client.sweep()
 
 
 def test_pause_blocks_the_beam_and_resume_bridges_the_break(host, client):
@@ -121,14 +122,14 @@ def test_pause_blocks_the_beam_and_resume_bridges_the_break(host, client):
     with pytest.raises(CommandError, match="a sweep is going"):
         client.set({"rotator.angle_deg": 10})
     with pytest.raises(CommandError, match="a sweep is going"):
-        client.command("sweep")
+        client.sweep()
     lamp = table.bench.lamp
     table.bench.lamp = lambda time_s: 0.9 * lamp(time_s)
     assert progress(client)["done"] == done
-    assert client.command("sweep_resume")["run"] == started["run"]
-    assert end_of(client, started["run"]).outcome == "completed"
+    assert client.resume_sweep().run == started.run
+    assert client.wait(started.run, 120).outcome == "completed"
     del table.bench.lamp
-    recording = open_recording(started["recording"])
+    recording = open_recording(started.recording)
     assert_whole(recording, range(520, 691, 10))
     assert errors(recording, table.bench)[0] < 0.004
 
@@ -137,14 +138,14 @@ def test_pause_blocks_the_beam_and_resume_bridges_the_break(host, client):
 def test_an_aborted_sweep_resumes_whichever_track_is_behind(host, client, lagging):
     started = held_at(client, 44, **FEW, repeats=8)
     assert client.command("sweep_abort")["state"] == "aborted"
-    path = open_recording(started["recording"]).path
+    path = open_recording(started.recording).path
     writer = RecordingWriter.resume(path)
     writer.truncate(writer.frames | {lagging: {"raw": 38, "stokes": 2}[lagging]})
     writer.release()
     client.set({"polarizer_deg": 0})
-    resumed = client.command("sweep_resume")
-    assert "now in force" in resumed["warnings"][-1]
-    assert end_of(client, resumed["run"]).outcome == "completed"
+    resumed = client.resume_sweep()
+    assert "now in force" in resumed.warnings[-1]
+    assert client.wait(resumed.run, 120).outcome == "completed"
     assert_whole(open_recording(path), FEW["wavelengths_nm"], 8)
     assert errors(open_recording(path), host.devices.table.bench)[0] < 0.004
     with pytest.raises(CommandError, match="nothing to resume"):
@@ -152,11 +153,11 @@ def test_an_aborted_sweep_resumes_whichever_track_is_behind(host, client, laggin
 
 
 def test_abort_ends_a_long_exposure_and_the_wait_between_repeats(host, client):
-    client.command("sweep", {"plan": FEW | {"repeats": 2, "interval_s": 3600}})
+    client.sweep(FEW | {"repeats": 2, "interval_s": 3600})
     until(lambda: progress(client)["state"] == "waiting", "the interval")
     assert 3000 < progress(client)["remaining_s"] < 3700
     assert client.command("sweep_abort")["state"] == "aborted"
-    client.command("sweep", {"plan": {"exposure_s": 10, "average": 100}})
+    client.sweep({"exposure_s": 10, "average": 100})
     assert client.command("sweep_abort")["state"] == "aborted"
     assert host.devices.table.shutter.value == 0
 
@@ -172,15 +173,40 @@ def test_a_failed_step_is_taken_again(host, client, device, fault):
     assert errors(recording, host.devices.table.bench)[0] < 0.004
 
 
+def test_devices_that_fail_together_each_have_their_retries(host, client):
+    started = held_at(client, 3, **FEW, repeats=4, retries=1)
+    for device in ("rotator", "filter", "camera", "shutter"):
+        host.devices.table.faults.inject(device, "disconnect", duration_s=0.01)
+    client.resume_sweep()
+    assert client.wait(started.run, 120).outcome == "completed"
+    assert_whole(open_recording(started.recording), FEW["wavelengths_nm"], 4)
+
+
+@pytest.mark.parametrize("part", ["wavelength_nm", "rotator_deg"])
+def test_a_frame_is_rejected_if_something_moved_unasked(host, client, monkeypatch, part):
+    camera, table = host.devices.frame_source, host.devices.table
+    snap, count = camera.snap, itertools.count()
+
+    def snap_after_a_knock(cancel):
+        if next(count) == 19:
+            getattr(table, part).move(550)
+        return snap(cancel)
+
+    monkeypatch.setattr(camera, "snap", snap_after_a_knock)
+    recording = sweep(client, **FEW | {"exposure_s": 0.01})
+    assert progress(client)["retries"] == 1
+    assert errors(recording, table.bench)[0] < 0.004
+
+
 def test_a_lasting_fault_fails_the_sweep_and_it_resumes_later(host, client):
     host.devices.table.faults.inject("camera", "disconnect", at=9, count=None, duration_s=0.05)
-    started = client.command("sweep", {"plan": FEW | {"retries": 1}})
-    end = end_of(client, started["run"])
+    started = client.sweep(FEW | {"retries": 1})
+    end = client.wait(started.run, 120)
     assert (end.outcome, end.reason.split(":")[0]) == ("failed", "camera")
     host.devices.table.faults.clear()
     until(lambda: client.status().devices["camera"].healthy, "the camera")
-    assert end_of(client, client.command("sweep_resume")["run"]).outcome == "completed"
-    assert_whole(open_recording(started["recording"]), FEW["wavelengths_nm"])
+    assert client.wait(client.resume_sweep().run, 120).outcome == "completed"
+    assert_whole(open_recording(started.recording), FEW["wavelengths_nm"])
 
 
 def test_angles_are_used_as_read_back(host, client, monkeypatch):
@@ -229,7 +255,7 @@ def test_the_demo_repeats_keeps_the_latest_and_gives_way(tmp_path):
         assert own["stokes"].unit == "counts/s"
         saved = client.command("calibrate", {"step": "waveplate"})
         assert saved["report"]["retardance_deg"][0] == pytest.approx(85, abs=0.2)
-        assert len(client.command("sweep", {"dry_run": True})["warnings"]) == 1
+        assert len(client.sweep(dry_run=True).warnings) == 1
 
 
 def test_through_the_wire_a_cube_is_true_only_after_calibration(tmp_path):
@@ -254,7 +280,7 @@ def test_killed_and_resumed_with_no_stale_or_moving_frame(tmp_path):
             until(lambda: client.status().counters.acquired > 3, "frames in the camera's memory")
             client.stop()
             plan = {"wavelengths_nm": bands, "exposure_s": 0.008}
-            path = client.command("sweep", {"plan": plan})["recording"]
+            path = client.sweep(plan).recording
             until(lambda: progress(client)["done"] >= 12, "half the sweep")
             daemon.process.kill()
         assert open_recording(path).outcome == "unfinished"

@@ -7,6 +7,7 @@ import pytest
 
 from stokesd.daemon.training.examples import Crops
 from stokesd.daemon.training.fit import fit
+from stokesd.processing.oneshot import Network
 from stokesd.protocol import CommandError
 from stokesd.protocol.model import Model
 from tests.lctf.rigs import in_process, sweep
@@ -30,7 +31,7 @@ def learn():
     shots = rng.uniform(0, 1, (200, 40, 40)).astype(np.float32)
     truth = np.stack([2 * shots, np.roll(shots, 1, 2), np.abs(shots - 0.5), 0 * shots + 0.2])
     truth[:, :, 20, 20] = np.nan
-    network = fit("dilated", Crops(shots[1:], truth[:, 1:]), 200, rng)
+    network = fit("dilated", Crops(shots[1:], truth[:, 1:]), 300, rng)
     error = np.sqrt(
         np.nanmean((network.estimate(shots[0]) - truth[:, 0])[..., 1:] ** 2, axis=(1, 2))
     )
@@ -65,6 +66,8 @@ def test_from_recorded_sweeps_to_a_published_estimate(tmp_path):
             frame = frames.receive()
         assert recording.products == ["estimated_stokes", "raw"]
         assert set(recording["raw"].log["waveplate_deg"]) == {159}
-        truth = host.devices.table.bench.truth(550)[0]
-        assert np.nanmedian(np.abs(frame.data[0] / truth - 1)) < 0.15
+        model = Model.load(path)
+        shot = np.tensordot(model.trained.rows[0], host.devices.table.bench.truth(550), 1)
+        expected = Network.from_arrays(model.arrays).estimate(shot)
+        assert np.nanmedian(np.abs(frame.data - expected) / expected[0]) < 0.015
         assert "jax" not in sys.modules

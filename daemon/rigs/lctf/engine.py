@@ -1,6 +1,7 @@
 """Carrying out a schedule, step by step."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from itertools import accumulate
@@ -151,17 +152,23 @@ class Engine:
         return _tagged(frame, step.meta())
 
     def _expose(self, step: Step, exposure_s: float, beam: bool, cancel: Event) -> RawFrame:
-        failures, fault = 0, None
+        """Each device has its own retries, since a USB hub drops several at once."""
+        failures: Counter[str] = Counter()
+        fault = None
         while True:
             try:
                 if fault:
                     self._stage.recover(fault, cancel)
                 return self._stage.expose(step, exposure_s, beam, cancel)
             except DeviceError as error:
-                if isinstance(error, Unsupported) or failures == self._plan.retries:
+                if isinstance(error, Unsupported) or failures[error.device] == self._plan.retries:
                     raise
-                pause(min(_FIRST_BACK_OFF_S * 2**failures, _LONGEST_BACK_OFF_S), cancel)
-                failures, fault = failures + 1, error
+                pause(
+                    min(_FIRST_BACK_OFF_S * 2 ** failures[error.device], _LONGEST_BACK_OFF_S),
+                    cancel,
+                )
+                failures[error.device] += 1
+                fault = error
                 self._retries += 1
 
 

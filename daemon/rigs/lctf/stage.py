@@ -1,9 +1,10 @@
 """The filter, the rotator, the shutter and the camera, worked as one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from threading import Event
 from typing import Protocol, cast
 
@@ -22,7 +23,7 @@ from stokesd.drivers.kinds import (
 
 _OFF_DEG, _OFF_NM = 2.0, 1.0
 """A device that ends further than this from its target has failed."""
-_STILL_DEG = 0.2
+_STILL_DEG, _STILL_NM = 0.2, 0.1
 
 
 class Stage(Protocol):
@@ -57,7 +58,6 @@ class DeviceStage:
     _wavelength_nm: tuple[float, float]
     _exposure_s: tuple[float, float]
     _beam: bool | None
-    _settled: tuple[float, float, float, bool] | None
 
     def __init__(self, devices: Devices) -> None:
         self._devices = devices
@@ -93,23 +93,25 @@ class DeviceStage:
         return max(times)
 
     def expose(self, step: Step, exposure_s: float, beam: bool, cancel: Event) -> RawFrame:
-        if (wanted := (step.wavelength_nm, step.waveplate_deg, exposure_s, beam)) != self._settled:
-            self._settled = None
-            moves = [
-                self._pool.submit(self._turn, step.waveplate_deg, cancel),
-                self._pool.submit(self._tune, step.wavelength_nm, beam, cancel),
-            ]
+        turn = partial(self._turn, step.waveplate_deg, cancel)
+        with self._meanwhile(turn, partial(self._tune, step.wavelength_nm, beam, cancel)):
+            if exposure_s != self._exposure_s[0]:
+                self._exposure_s = exposure_s, self._camera.set_exposure(exposure_s)
+            if self._shutter:
+                self._let(self._shutter, beam, cancel)
+        # A device can lose power at any time, so each is asked again as the exposure ends.
+        over = Event()
+
+        def afterwards(check: Callable[[Event], None]) -> None:
+            over.wait(exposure_s)
+            check(cancel)
+
+        checks = (partial(afterwards, check) for check in (self._still_turned, self._still_tuned))
+        with self._meanwhile(*checks):
             try:
-                if exposure_s != self._exposure_s[0]:
-                    self._exposure_s = exposure_s, self._camera.set_exposure(exposure_s)
-                if self._shutter:
-                    self._let(self._shutter, beam, cancel)
+                frame = self._camera.snap(cancel)
             finally:
-                wait(moves)
-            for move in moves:
-                move.result()
-            self._settled = wanted
-        frame = self._camera.snap(cancel)
+                over.set()
         read_back = {
             "wavelength_nm": self._wavelength_nm[1],
             "waveplate_deg": self._angle_deg[1],
@@ -142,33 +144,47 @@ class DeviceStage:
     def _forget(self) -> None:
         unknown = (float("nan"), float("nan"))
         self._angle_deg = self._wavelength_nm = self._exposure_s = unknown
-        self._beam = self._settled = None
+        self._beam = None
+
+    @contextmanager
+    def _meanwhile(self, *tasks: Callable[[], None]) -> Iterator[None]:
+        jobs = [self._pool.submit(task) for task in tasks]
+        try:
+            yield
+        finally:
+            wait(jobs)
+        for job in jobs:
+            job.result()
 
     def _turn(self, target_deg: float, cancel: Event) -> None:
-        """While the filter tunes, a rotator that need not move is asked whether it has."""
-        rotator, (asked, reached) = self._rotator, self._angle_deg
+        rotator = self._rotator
         if rotator is None:
             self._angle_deg = target_deg, target_deg
-            return
-        if asked == target_deg:
-            if abs(_turn_between(reached, now := rotator.angle_deg(cancel))) > _STILL_DEG:
-                raise DeviceFault(rotator.name, f"went from {reached:g} to {now:g} degrees unasked")
-            return
-        miss = _turn_between(target_deg, rotator.move_to(target_deg, cancel))
-        if abs(miss) > _OFF_DEG:
-            raise DeviceFault(rotator.name, f"stopped {miss:+.1f} degrees from {target_deg:g}")
-        self._angle_deg = target_deg, round(target_deg + miss, 6)
+        elif target_deg != self._angle_deg[0]:
+            miss = _turn_between(target_deg, rotator.move_to(target_deg, cancel))
+            if abs(miss) > _OFF_DEG:
+                raise DeviceFault(rotator.name, f"stopped {miss:+.1f} degrees from {target_deg:g}")
+            self._angle_deg = target_deg, round(target_deg + miss, 6)
 
     def _tune(self, target_nm: float, beam: bool, cancel: Event) -> None:
-        there = self._wavelength_nm[0] == target_nm
-        reached = (
-            self._filter.wavelength_nm(cancel) if there else self._filter.tune(target_nm, cancel)
-        )
-        if abs(reached - target_nm) > _OFF_NM:
-            raise DeviceFault(self._filter.name, f"is at {reached:g} nm, not at {target_nm:g}")
-        self._wavelength_nm = target_nm, reached
+        if target_nm != self._wavelength_nm[0]:
+            reached = self._filter.tune(target_nm, cancel)
+            if abs(reached - target_nm) > _OFF_NM:
+                raise DeviceFault(self._filter.name, f"tuned to {reached:g} nm, not {target_nm:g}")
+            self._wavelength_nm = target_nm, reached
         if self._blanks:
             self._let(cast(Shutter, self._filter), beam, cancel)
+
+    def _still_turned(self, cancel: Event) -> None:
+        if rotator := self._rotator:
+            then, now = self._angle_deg[1], rotator.angle_deg(cancel)
+            if abs(_turn_between(then, now)) > _STILL_DEG:
+                raise DeviceFault(rotator.name, f"went from {then:g} to {now:g} degrees unasked")
+
+    def _still_tuned(self, cancel: Event) -> None:
+        then, now = self._wavelength_nm[1], self._filter.wavelength_nm(cancel)
+        if abs(now - then) > _STILL_NM:
+            raise DeviceFault(self._filter.name, f"went from {then:g} to {now:g} nm unasked")
 
     def _let(self, shutter: Shutter, beam: bool, cancel: Event) -> None:
         if beam != self._beam:
