@@ -43,8 +43,15 @@ def _aolp(s1: Any, s2: Any) -> Any:
 
 
 @inline
-def _ellipticity(s1: Any, s2: Any, s3: Any) -> Any:
-    half = _HALF * _angle(s3, math.sqrt(s1 * s1 + s2 * s2))
+def _length(s0: Any, s1: Any, s2: Any, s3: Any) -> Any:
+    """Relative to S0. Dividing first keeps the squares within float32, whatever the unit."""
+    a, b, c = s1 / s0, s2 / s0, s3 / s0
+    return math.sqrt(a * a + b * b + c * c)
+
+
+@inline
+def _ellipticity(s0: Any, s1: Any, s2: Any, s3: Any) -> Any:
+    half = _HALF * _angle(s3 / s0, _length(s0, s1, s2, _ZERO))
     return -half if s3 < 0 else half
 
 
@@ -57,11 +64,11 @@ def derive(
     s3 = stokes[-1, start:stop]
     out = dop[start:stop]
     for i in range(out.size):
-        value = math.sqrt(s1[i] * s1[i] + s2[i] * s2[i] + s3[i] * s3[i]) / s0[i]
+        value = _length(s0[i], s1[i], s2[i], s3[i])
         out[i] = value if s0[i] > 0 else _NAN
     out = dolp[start:stop]
     for i in range(out.size):
-        value = math.sqrt(s1[i] * s1[i] + s2[i] * s2[i]) / s0[i]
+        value = _length(s0[i], s1[i], s2[i], _ZERO)
         out[i] = value if s0[i] > 0 else _NAN
     out = aolp[start:stop]
     for i in range(out.size):
@@ -69,7 +76,7 @@ def derive(
         out[i] = value if s0[i] > 0 else _NAN
     out = chi[start:stop]
     for i in range(out.size):
-        value = _ellipticity(s1[i], s2[i], s3[i])
+        value = _ellipticity(s0[i], s1[i], s2[i], s3[i])
         out[i] = value if s0[i] > 0 else _NAN
 
 
@@ -111,10 +118,10 @@ def _solve_tile(
     for k in range(unknowns, weights.shape[0]):
         _combine(weights[k], tile, misfit)
         for i in range(out.size):
-            out[i] += misfit[i] * misfit[i]
+            out[i] += (misfit[i] / s0[i]) ** 2
     spare = np.float32(weights.shape[0] - unknowns)
     for i in range(out.size):
-        out[i] = math.sqrt(out[i] / spare) / s0[i] if s0[i] > 0 else _NAN
+        out[i] = math.sqrt(out[i] / spare) if s0[i] > 0 else _NAN
 
 
 @kernel

@@ -45,7 +45,7 @@ class LctfBench:
 
     def lamp(self, time_s: float) -> float:
         """The lamp's brightness, which starts at 1."""
-        spans = 10 - abs(time_s / self.settings.lamp_drift_s % 20 - 10)
+        spans = 10 * np.tanh(time_s / self.settings.lamp_drift_s / 10)
         return float((1 + self.settings.lamp_drift) ** spans)
 
     def truth(self, wavelength_nm: float) -> NDArray[np.float32]:

@@ -35,7 +35,7 @@ class LctfSimulation(Settings):
     brightness_counts_per_s: float = Field(4e5, gt=0)
     """What a white target would give in the best band with no polarizer."""
     lamp_drift: float = Field(0.03, ge=-0.5, le=0.5)
-    """The lamp's relative change over `lamp_drift_s`. It turns back every tenth such span."""
+    """The lamp's relative change over `lamp_drift_s`. It levels off after ten such spans."""
     lamp_drift_s: float = Field(60.0, gt=0)
 
     bits: int = Field(12, ge=8, le=16)

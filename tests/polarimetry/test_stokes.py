@@ -88,6 +88,14 @@ def test_separate_functions_threads_and_cubes_give_the_fused_numbers():
         np.testing.assert_allclose(function(fused["stokes"]), fused[function.__name__], atol=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-27, 1e27])
+def test_ratios_do_not_depend_on_the_unit(unit):
+    images = np.tensordot(ROWS, scene(), 1) + np.arange(5)[:, None, None] ** 3
+    scaled, plain = (polarization(images * k, ROWS, EVERYTHING) for k in (unit, 1))
+    for name in ("dop", "dolp", "ellipticity", "residual"):
+        np.testing.assert_allclose(scaled[name], plain[name], atol=1e-4)
+
+
 def test_linear_polarizers_give_three_components():
     truth = scene()[:3]
     rows = polarizer_rows([0, 45, 90, 135])
