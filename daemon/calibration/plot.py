@@ -12,6 +12,8 @@ from stokesd.protocol import Calibration
 
 Arrays = Mapping[str, Any]
 
+_LINES_IN_A_COLUMN = 18
+
 
 def _by_channel(axes: Axes, curves: Any) -> None:
     curves = np.atleast_2d(curves)
@@ -95,8 +97,8 @@ def plot_calibration(calibration: Calibration, lines: list[str], path: Path) -> 
             axes.legend(fontsize=7, ncols=3)
     text = figure.add_subplot(rows, 2, len(panels) + 1)
     text.axis("off")
-    text.text(
-        0, 1, "\n".join(lines), va="top", size=6, family="monospace", parse_math=False, clip_on=True
-    )
+    for column, start in enumerate(range(0, len(lines), _LINES_IN_A_COLUMN)):
+        words = "\n".join(lines[start : start + _LINES_IN_A_COLUMN])
+        text.text(column / 2, 1, words, va="top", size=7, parse_math=False, clip_on=True)
     with path.open("xb") as file:
         figure.savefig(file, format="png", dpi=100)

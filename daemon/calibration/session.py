@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from stokesd.daemon.calibration.saturation import refuse_saturation
 from stokesd.daemon.calibration.steps import WAVEPLATE_ANGLES_DEG, StepRequest, steps_for
 from stokesd.daemon.calibration.stored import acquisition_of, optics_of, resampling_mark
 from stokesd.daemon.calibration.waveplate import waveplate_axis
@@ -97,7 +98,7 @@ class Session:
             )
         raw, before = raw[:, : self.steps[request.step].lines], self.calibration
         try:
-            _refuse_saturation(raw, self._format.clip)
+            refuse_saturation(raw, self._format.clip)
             report: Report = getattr(self, f"_take_{request.step}")(raw, request)
         except ValueError as error:
             self.calibration = before
@@ -122,8 +123,10 @@ class Session:
     def _by_channel(self, values: Array) -> Array:
         return values if self._input_states else values[0]
 
-    def _take_background(self, raw: Array, _: StepRequest) -> Report:
-        dark = oct.measure_dark(raw, jitter=self._input_states is not None)
+    def _take_background(self, raw: Array, request: StepRequest) -> Report:
+        dark = oct.measure_dark(
+            raw, jitter=self._input_states is not None, allow_reflector=request.allow_reflector
+        )
         report: Report = {"a_lines": raw.shape[1], "fixed_lines": [list(at) for at in dark.lines]}
         if self._input_states:
             report["jitter_corrected"] = dark.jitter_limit > 0
@@ -243,19 +246,3 @@ class Session:
 
 def _plain(values: Any) -> Any:
     return np.round(np.asarray(values, float), 4).tolist()
-
-
-def _refuse_saturation(raw: Array, clip: tuple[float, float] | None) -> None:
-    if not np.isfinite(raw).all():
-        raise ValueError("the records hold values that are not finite")
-    low, high = float(raw.min()), float(raw.max())
-    margin = (high - low) / 50
-    # Files may not say where the converter clips, but clipped samples pile up at one value.
-    for end, near in (low, raw <= low + margin), (high, raw >= high - margin):
-        piled = np.count_nonzero(raw == end)
-        at_limit = clip is not None and end in clip and piled > raw.size * 1e-4
-        if at_limit or (piled > raw.size * 1e-3 and 0 < np.count_nonzero(near) - piled < piled / 2):
-            raise ValueError(
-                f"{piled / raw.size:.1%} of the samples are saturated: dim the light, "
-                "or raise the input range"
-            )

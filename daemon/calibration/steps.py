@@ -17,6 +17,9 @@ class StepRequest(Strict):
     opposite_sides: StrictBool = Field(
         False, description="The two mirrors lie on opposite sides of zero delay"
     )
+    allow_reflector: StrictBool = Field(
+        False, description="A bright fixed line belongs to the instrument, not to a sample"
+    )
     angle_deg: float | None = Field(
         None, description="The waveplate's angle, if not the one asked for"
     )
@@ -42,12 +45,15 @@ def waveplate_instruction(angle_deg: float) -> str:
 
 
 _STEPS: dict[StepName, Step] = {
-    "background": Step("Block the sample arm, and leave the reference arm open.", 512),
+    "background": Step(
+        "Block the sample arm, and leave the reference arm open.", 512, options=("allow_reflector",)
+    ),
     "mirror_a": Step(
-        "Image a still mirror near the top of the picture, dimmed so that nothing saturates.", 32
+        "Image a still mirror at about a fifth of the picture's depth, dimmed so that nothing saturates.",
+        32,
     ),
     "mirror_b": Step(
-        "Move the mirror to about three quarters of the picture's depth.",
+        "Move the mirror to about four fifths of the picture's depth.",
         32,
         options=("opposite_sides",),
     ),

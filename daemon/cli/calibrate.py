@@ -27,11 +27,10 @@ def calibrate(
         ),
     ] = None,
     option: Annotated[
-        list[str] | None, _option("Of a step, such as angle_deg=45.", "KEY=VALUE", "Live")
+        list[str] | None,
+        _option("Of a step, such as allow_reflector=true.", "KEY=VALUE", "Options"),
     ] = None,
-    yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Do not wait for Enter.", rich_help_panel="Live")
-    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not wait for Enter.")] = False,
     opposite_sides: Annotated[
         bool, typer.Option("--opposite-sides", help="The mirrors lie either side of zero delay.")
     ] = False,
@@ -56,6 +55,9 @@ def calibrate(
     keys: KeysOption = None,
 ) -> None:
     """Calibrate a running rig step by step, or an OCT rig from files."""
+    options = parse_assignments(option or [])
+    if opposite_sides:
+        options["opposite_sides"] = True
     given = {
         "background": background,
         "mirror_a": mirror_a,
@@ -64,9 +66,7 @@ def calibrate(
         "scatterer": scatterer,
     }
     files: list[tuple[dict[str, Any], Path]] = [
-        ({"step": step, "opposite_sides": opposite_sides}, path)
-        for step, path in given.items()
-        if path
+        ({"step": step, **options}, path) for step, path in given.items() if path
     ]
     for text in waveplate or ():
         angle, equals, name = text.partition("=")
@@ -82,9 +82,6 @@ def calibrate(
     elif show:
         _report(show)
     else:
-        options = parse_assignments(option or []) | (
-            {"opposite_sides": True} if opposite_sides else {}
-        )
         with connect(control, keys) as client:
             _guide(client, steps or [], options, ask=not yes)
 

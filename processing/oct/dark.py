@@ -60,7 +60,7 @@ def _follow(raw: NDArray[Any], noise: NDArray[Any]) -> tuple[NDArray[Any], NDArr
     return background, lags, float(1 / np.sqrt(max(information, 1e-12)))
 
 
-def measure_dark(raw: NDArray[Any], *, jitter: bool = True) -> Dark:
+def measure_dark(raw: NDArray[Any], *, jitter: bool = True, allow_reflector: bool = False) -> Dark:
     """From `(channel, x, n)` records. Refuses those that show a sample."""
     background = raw.mean(axis=1, dtype=float)
     if raw.shape[1] < FEWEST_NOISE_LINES:
@@ -87,10 +87,11 @@ def measure_dark(raw: NDArray[Any], *, jitter: bool = True) -> Dark:
     fixed = 10 * np.log10(_power(centred[:, None], Optics(), "linear").mean(axis=0) / noise + 1e-9)
     moving = 10 * np.log10(power / noise)
     clear = n // 64
-    if (excess := np.maximum(fixed - 50, moving - 25)[clear:]).max() > 0:
+    excess = np.maximum(fixed - 50, moving - 25)[clear:]
+    if excess.max() > 0 and not allow_reflector:
         raise ValueError(
             f"a reflector shows at bin {clear + np.argmax(excess)}: block the sample arm, "
-            "or dim the calibration reflector if it is one"
+            "or give the option allow_reflector=true if it is part of the instrument"
         )
     nearby = np.lib.stride_tricks.sliding_window_view(np.pad(fixed, 8), 17).max(axis=1)
     peaks = sorted(np.flatnonzero((fixed == nearby) & (fixed > 6)), key=lambda at: -fixed[at])

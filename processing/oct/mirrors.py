@@ -79,6 +79,9 @@ def _fringes(name: str, lines: NDArray[Any], first_peak: bool) -> list[_Fringe]:
     power = (np.abs(spectra) ** 2).mean(axis=(0, 1))
     floor = max(float(np.median(power)), 1e-12 * power.max())
     band = _band(name, power, floor, first_peak)
+    # The ends of the record ring, the farther in the less room the filter has above zero delay.
+    room = max(int(np.argmax(power * band > (power * band).max() / 100)), 1)
+    trusted = taper(n, np.clip(5 / room, 0.06, 0.25)) ** 8
     fringes, steady = [], 0.0
     for channel in spectra * band:
         # The dominant singular vector is the mean after each A-line's own phase is taken out.
@@ -87,7 +90,7 @@ def _fringes(name: str, lines: NDArray[Any], first_peak: bool) -> list[_Fringe]:
         steady += strengths[-1]
         analytic = np.fft.ifft(mix.conj() @ channel, n)
         phase, weights = unwrapped(analytic, 2 * n**2 / band.sum() * abs(analytic) ** 2 / floor)
-        weights *= band.sum() / n * ends**8  # neighbours share their noise; the ends ring
+        weights *= band.sum() / n * trusted  # Neighbours share their noise.
         fringes.append(_Fringe(analytic / np.maximum(ends, 0.05), phase, weights))
     noise = floor * (band**2).sum() * lines[..., 0].size
     if steady < 0.6 * ((np.abs(spectra * band) ** 2).sum() - 2 * noise):

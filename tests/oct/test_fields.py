@@ -131,6 +131,7 @@ def polarization_of(bench):
         {"seed": 2, "delay_px": 201.5},
         {"seed": 3, "delay_px": 300.9},
         {"seed": 4, "reference_line": False},
+        {"seed": 6, "sample": Scatterer(top_px=60, attenuation_per_mm=2)},
         {"seed": 5, "spectral_mismatch_rad": 4, "depth_mismatch_rad": 1.5},
     ],
 )
@@ -143,6 +144,19 @@ def test_a_scatterer_gives_the_delay_and_the_mismatch(settings):
         assert np.abs(error / error.mean() - 1).max() < 0.06
     assert found.impurity[1] < 0.003 < 0.01 < found.impurity[0]
     assert (found.residual_jitter > 0.3) == ("reference_line" in settings)
+
+
+def test_alternating_states_calibrate_through_uncorrected_jitter():
+    found = polarization_of(bench_with(input_states="alternating", reference_line=False))
+    assert found.impurity[1] < 0.003
+    assert found.residual_jitter > 0.3
+
+
+def test_a_bright_calibration_reflector_can_be_allowed():
+    raw = dark_of(bench_with(fixed_pattern=[{"depth_px": 245, "snr_db": 62}], reference_line=False))
+    with pytest.raises(ValueError, match="allow_reflector"):
+        measure_dark(raw)
+    assert measure_dark(raw, allow_reflector=True).lags.std() == pytest.approx(0.3, rel=0.2)
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,12 @@ def target(request: StepRequest, simulation: PsOctSimulation) -> dict[str, Any]:
     """Keys of `[simulation]`: what the step's instruction asks a user to do."""
     depths = simulation.depths
     plate = {"top_px": 0.2 * depths, "thickness_px": 0.3 * depths}
+    near = min(max(0.2 * depths, 50), 0.4 * depths)
     side = -1 if request.opposite_sides else 1
     sample = {
         "background": {"kind": "nothing"},
-        "mirror_a": {"kind": "mirror", "depth_px": 0.16 * depths * side, "snr_db": 50},
-        "mirror_b": {"kind": "mirror", "depth_px": 0.74 * depths, "snr_db": 50},
+        "mirror_a": {"kind": "mirror", "depth_px": near * side, "snr_db": 50},
+        "mirror_b": {"kind": "mirror", "depth_px": 0.8 * depths, "snr_db": 50},
         "sharpness": {"kind": "glass", **plate},
         "scatterer": {"kind": "scatterer", "top_px": depths // 32, "snr_db": 27},
         "waveplate": {"kind": "waveplate", "angle_deg": request.angle_deg or 0.0, **plate},
@@ -29,7 +30,11 @@ def calibrate_simulation(rig: str, simulation: PsOctSimulation) -> Calibration:
     """Go through the steps with the bench's frames, knowing nothing else about it."""
     bench = PsOctBench(simulation)
     session = Session(rig, bench.format, simulation.input_states)
-    requests = [StepRequest(step=name) for name, step in session.steps.items() if not step.optional]
+    requests = [
+        StepRequest(step=name, allow_reflector=simulation.noiseless)
+        for name, step in session.steps.items()
+        if not step.optional
+    ]
     if "waveplate" in session.steps:
         requests += [StepRequest(step="waveplate", angle_deg=at) for at in WAVEPLATE_ANGLES_DEG]
     try:
