@@ -354,7 +354,7 @@ def put_matrices(_: Any, start: Any, matrix: Any) -> Any:
 
 @_compiled
 def transpose(_: Any, source: Any, step: Any, target: Any, pitch: Any) -> Any:
-    """Transpose a 16 x 16 tile whose rows lie `step` floats apart into one with rows `pitch` apart."""
+    """Transpose a 16 x 16 tile. Rows lie `step` floats apart, and in the target `pitch`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def row(start: Any, floats: Any, i: int) -> Any:

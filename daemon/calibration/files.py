@@ -62,7 +62,8 @@ def calibrate_files(
     for request, path in files:
         format, records, recorded = _read(path, layout or Layout(), polarized)
         if session is None and (polarized or format.shape[:-2] == (2,)):
-            session = Session("psoct", format, states or recorded or "depth-encoded", base)
+            states = states or recorded or "depth-encoded"
+            session = Session("psoct", format, states, base)
         session = session or Session("oct", format, None, base)
         try:
             session.calibration.ensure_fits(session.calibration.rig, format.acquisition)

@@ -223,7 +223,7 @@ class Session:
         return self._keep("scatterer", report, measured, "scatterer", "waveplate")
 
     def _take_waveplate(self, raw: Array, request: StepRequest) -> Report:
-        """The plane is fitted from the fourth angle on. With no angle given, a new series begins."""
+        """Fits the plane from the fourth angle on. After that, no angle begins a new series."""
         angle = self.next_angle_deg if request.angle_deg is None else request.angle_deg
         axes = dict(self._axes)
         if angle is None:

@@ -49,7 +49,8 @@ _STEPS: dict[StepName, Step] = {
         "Block the sample arm, and leave the reference arm open.", 512, options=("allow_reflector",)
     ),
     "mirror_a": Step(
-        "Image a still mirror at about a fifth of the picture's depth, dimmed so that nothing saturates.",
+        "Image a still mirror at about a fifth of the picture's depth, dimmed so that "
+        "nothing saturates.",
         32,
     ),
     "mirror_b": Step(

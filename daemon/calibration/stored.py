@@ -31,7 +31,7 @@ def optics_of(arrays: Mapping[str, NDArray[Any]], channels: int) -> Optics:
     known: dict[str, Any] = {f.name: arrays[f.name] for f in fields(Optics) if f.name in arrays}
     for name in known.keys() & {"delay", "jitter_limit"}:
         known[name] = number(arrays, name)
-    if np.ndim(known.get("background")) == 1:
+    if "background" in known and known["background"].ndim == 1:
         known["background"] = np.tile(known["background"], (channels, 1))
     return Optics(**known)
 

@@ -187,6 +187,5 @@ def _plot(path: Path, calibration: Calibration) -> None:
 
 
 def _tell_use(path: Path) -> None:
-    print(
-        f"To start with it, add to the configuration:\n[calibration]\nfile = {json.dumps(str(path.absolute()), ensure_ascii=False)}"
-    )
+    quoted = json.dumps(str(path.absolute()), ensure_ascii=False)
+    print(f"To start with it, add to the configuration:\n[calibration]\nfile = {quoted}")

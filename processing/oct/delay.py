@@ -10,7 +10,7 @@ from stokesd.processing.oct.smoothing import running_mean, running_median
 
 def find_delay(profiles: NDArray[Any]) -> int:
     """From complex A-lines `(x, bin, channel)` of a scatterer, whose speckle shows twice."""
-    bins = profiles.shape[1]
+    bins: int = profiles.shape[1]
     # An even brightness keeps the surface and the fixed lines from outweighing the speckle.
     power = (np.abs(profiles) ** 2).mean(axis=(0, 2), keepdims=True)
     spectra = np.fft.fft(profiles / np.sqrt(power + np.median(power)), 2 * bins, axis=1)

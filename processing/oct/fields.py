@@ -117,7 +117,7 @@ class FieldPlan:
     def fringes(self, raw: ArrayLike) -> NDArray[np.float32]:
         """The records less their background, moved by the whole samples of their lags."""
         records = self._records(raw)
-        out = np.empty(np.shape(raw), np.float32)
+        out = np.empty((*records.data.shape[:2], len(self._tables.first)), np.float32)
         lags = self._finder(np.asarray(raw)) if self._finder else np.zeros(out.shape[1], "f4")
         for channel, x in np.ndindex(out.shape[:2]):
             background = self._tables.background[channel]

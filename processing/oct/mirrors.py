@@ -143,7 +143,7 @@ def find_mirror(fringe: ArrayLike, *, first_peak: bool = False) -> int:
     """The bin about which a mirror shows, or `ValueError`. Arguments as in `calibrate_mirrors`."""
     found = _fringes("the fringe", _checked("the fringe", fringe), first_peak)
     best = max(found, key=lambda channel: channel.weights.sum()).analytic
-    return round(np.angle(np.vdot(best[:-1], best[1:])) * len(best) / (2 * np.pi))
+    return round(float(np.angle(np.vdot(best[:-1], best[1:]))) * len(best) / (2 * np.pi))
 
 
 def calibrate_mirrors(
@@ -184,7 +184,7 @@ def calibrate_mirrors(
     depths, widths = zip(*map(_peak, sharp), strict=True)
     carrier = np.exp(0.5j * np.pi * np.arange(n))
     ideal = [_peak(abs(fringe) * carrier)[1] for fringe in sharp]
-    for name, fringe, width, best in zip("ab", sharp, widths, ideal, strict=True):
+    for name, width, best in zip("ab", widths, ideal, strict=True):
         if width > _WIDEST * best:
             raise ValueError(
                 f"fringe_{name} does not come to one sharp peak: it must show one mirror alone, "

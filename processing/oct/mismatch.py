@@ -75,7 +75,7 @@ def by_depth(field: Array, noise: Array, seen: Array, delay: float) -> Array:
     # Its size cannot be told from U's mixing, but follows from the slope of V over H.
     slope = np.polyfit(np.flatnonzero(seen), (v + differs / 2).real[seen], 1)[0]
     mixing = differs.real[seen].mean() - slope * delay
-    # The rest of that mean is U's: |V1 / H1| and |H2 / H1| of a unitary U are both exp(-mixing / 2).
+    # The rest is U's own: |V1 / H1| and |H2 / H1| of a unitary U are both exp(-mixing / 2).
     logs = [0 * v, second + mixing / 2, v + mixing / 2, second + v + differs]
     return np.stack(logs, axis=1)
 

@@ -42,6 +42,11 @@ class PsOctBench:
     def frame(self, view: View = _FIRST) -> Array:
         return self._kept(self._essence(view))
 
+    def fill_ring(self) -> None:
+        """Render the frames that repeat now, so that a run does not begin by falling behind."""
+        for index in range(0 if self.settings.independent_frames else self._ring):
+            self.frame(View(index))
+
     def truth(self, view: View = _FIRST) -> Truth:
         view = self._essence(view)
         scene = self._renderer.scene(view, slice(None))

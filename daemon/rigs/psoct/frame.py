@@ -54,7 +54,8 @@ class Frame:
 
     @cached_property
     def attenuation(self) -> NDArray[np.float32]:
-        assert self.settings.pixel_um and self.noise is not None
+        assert self.settings.pixel_um
+        assert self.noise is not None
         return psoct.attenuation(
             self.intensity,
             pixel_mm=self.settings.pixel_um / 1000 / self.settings.refractive_index,

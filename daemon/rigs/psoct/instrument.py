@@ -1,4 +1,4 @@
-"""What the settings and the calibration together say of the instrument, and what they leave open."""
+"""What the settings and the calibration say of the instrument, and what they leave open."""
 
 from dataclasses import replace
 from enum import Enum, auto

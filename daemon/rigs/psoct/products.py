@@ -42,7 +42,9 @@ def _decibels(frame: Frame) -> NDArray[Any]:
 
 def _birefringence(frame: Frame) -> NDArray[Any]:
     settings, separation = frame.settings, frame.instrument.separation
-    assert separation and settings.pixel_um and settings.wavelength_nm
+    assert separation
+    assert settings.pixel_um
+    assert settings.wavelength_nm
     return psoct.birefringence(
         frame.local["retardation"],
         separation=separation,

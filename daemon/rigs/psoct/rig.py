@@ -39,8 +39,8 @@ class PsOctRig(Rig):
     def raw_dims(self, format: FrameFormat) -> tuple[str, ...]:
         if len(format.shape) != 3 or format.shape[0] != 2:
             raise ValueError(
-                f"the psoct rig needs fringes (channel, x, k) from two channels, not {format.shape}; "
-                "one channel is for the oct rig"
+                "the psoct rig needs fringes (channel, x, k) from two channels, "
+                f"not {format.shape}; one channel is for the oct rig"
             )
         return "channel", "x", "k"
 
@@ -54,7 +54,9 @@ class PsOctRig(Rig):
         return PsOctProcessor(processing, format, calibration, threads)
 
     def bench(self, simulation: PsOctSimulation) -> PsOctBench:
-        return PsOctBench(simulation)
+        bench = PsOctBench(simulation)
+        bench.fill_ring()
+        return bench
 
     def calibrate_bench(
         self, simulation: PsOctSimulation, processing: PsOctProcessing
