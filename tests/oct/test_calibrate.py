@@ -154,6 +154,7 @@ def test_guided_on_a_live_rig(chain, tmp_path):
         ) as daemon,
         daemon.client() as client,
     ):
+        daemon.wait_for_output("run_start")
         control = "--control", daemon.control
         with pytest.raises(CommandError, match="a sample is in the beam"):
             client.command("calibrate", {"step": "background", "place_target": False})
