@@ -38,9 +38,8 @@ def dopu(
     both. Two states are averaged by their power. Birefringence within the window lowers it too.
     """
     field, powers = _prepared(jones, noise, (1, 2))
-    return over_window(field, ("dopu",), window, powers, min_snr_db, threads, input_order=True)[
-        "dopu"
-    ]
+    images = over_window(field, ("dopu",), window, powers, min_snr_db, threads, input_order=True)
+    return images["dopu"]
 
 
 def effective_snr(
@@ -106,12 +105,14 @@ def circular_retardation(
     field, powers = _prepared(jones, noise, (1,))
     top, reference = _at_surface(field, powers, surface_px, threads)
     # Completed to a unitary matrix, the surface's state turns each echo into (along, across).
-    reference[:, :, 1] = reference[:, ::-1, 0].conj() * np.array([-1, 1], np.float32)
-    name = "state_angle"
-    image = over_window(
-        field, (name,), window, powers, min_snr_db, threads, reference, input_order=True
-    )[name]
-    return _below(image, top)
+    # Their relative phase must mean the same in every A-line, so the stronger channel is made real.
+    state = reference[:, :, 0]
+    state *= np.exp(-1j * np.angle(state[:, np.abs(state).sum(axis=0).argmax(), None]))
+    reference[:, :, 1] = state[:, ::-1].conj() * np.array([-1, 1], np.float32)
+    images = over_window(
+        field, ("state_angle",), window, powers, min_snr_db, threads, reference, input_order=True
+    )
+    return _below(images["state_angle"], top)
 
 
 def _below(image: NDArray[np.float32], top: NDArray[np.float32]) -> NDArray[np.float32]:

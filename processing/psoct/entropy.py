@@ -1,7 +1,7 @@
 """Entropy from eigenvalues, with its corrections for few samples and for noise."""
 
 from stokesd.processing.jit import inline
-from stokesd.processing.lanes import Lanes, at_least, sqrt
+from stokesd.processing.lanes import Lanes, at_least, at_most, sqrt
 from stokesd.processing.psoct.elementary import TINY, information
 
 
@@ -14,10 +14,17 @@ def _repulsion(larger: Lanes, smaller: Lanes, per_sample: Lanes) -> Lanes:
 
 
 @inline
-def small_sample(values: Lanes, samples: Lanes) -> Lanes:
-    """Eq. 17."""
+def small_sample(values: Lanes, samples: Lanes, contrast: Lanes) -> Lanes:
+    """Eq. 17. `samples` is (sum p)^2 / sum p^2 of the pixels' powers, and `contrast` their speckle.
+
+    In speckle that one component dominates, the trace's own scatter already undoes much of the
+    bias, so n is raised there. Elsewhere it is lowered for the terms that Eq. 17 drops. The two
+    constants are empirical.
+    """
     l1, l2, l3, l4 = values
-    h = 1 / samples
+    trace = (l1 + l2) + (l3 + l4)
+    purity = at_most(((l1 * l1 + l2 * l2) + (l3 * l3 + l4 * l4)) / (trace * trace), 1)
+    h = 1 / (samples * (0.85 + at_most(purity * purity * purity, contrast)))
     r12, r13, r14 = _repulsion(l1, l2, h), _repulsion(l1, l3, h), _repulsion(l1, l4, h)
     r23, r24, r34 = _repulsion(l2, l3, h), _repulsion(l2, l4, h), _repulsion(l3, l4, h)
     return l1 - r12 - r13 - r14, l2 + r12 - r23 - r24, l3 + r13 + r23 - r34, l4 + r14 + r24 + r34

@@ -27,8 +27,10 @@ DOPU = 48
 SNR = 49
 NOISE_ENTROPIES = 51
 STATE_ANGLE = 55
-COMPONENTS = 56  # four interleaved Jones matrices
-SLOTS = 89  # odd, which spreads blocks over the sets of the cache
+PIXELS = 56  # in the window
+CONTRAST = 57  # the variance of their power, over its squared mean
+COMPONENTS = 58  # four interleaved Jones matrices
+SLOTS = 91  # odd, which spreads blocks over the sets of the cache
 
 
 class Plan(NamedTuple):

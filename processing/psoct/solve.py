@@ -57,6 +57,7 @@ def _normalise(block: Pointer, plan: Plan) -> None:
     squares = get(block, at.POWER_SQUARED)
     samples = where(squares > 2.0**-120, measured * measured / squares, math.nan)
     put(block, at.SAMPLES, 1 + (samples - 1) * (1 / plan.oversampling) + broken)
+    put(block, at.CONTRAST, get(block, at.PIXELS) / samples - 1)
     put(block, at.BROKEN, broken)
 
 
@@ -87,7 +88,7 @@ def _states(block: Pointer, plan: Plan) -> None:
 def _entropy(block: Pointer, plan: Plan) -> None:
     values = _four(block, at.EIGENVALUES)
     if plan.small_sample:
-        values = entropy.small_sample(values, get(block, at.SAMPLES))
+        values = entropy.small_sample(values, get(block, at.SAMPLES), get(block, at.CONTRAST))
     p = entropy.probabilities(values)
     for i in range(4):
         put(block, at.PROBABILITIES + i, p[i])

@@ -1,8 +1,8 @@
 """Summing samples over the moving window, one A-line of one tile of depths at a time.
 
-Nothing is ever subtracted from a sum, and every sum runs in one order. So dim tissue below a bright
-surface stays accurate, and no bit of a result depends on where a block of A-lines began. Each
-A-line of a tile has its own power-of-two scale, since products of eight amplitudes overflow float32.
+Nothing is ever subtracted from a sum, and every sum runs in one order. So dim tissue below a
+bright surface stays accurate, and no bit of a result depends on where a block of A-lines began.
+Each A-line of a tile has its own power-of-two scale, or the products would overflow float32.
 """
 
 import math
@@ -39,7 +39,7 @@ NO_LEVEL = -1000
 def stage(
     line: Pointer, depths: int, first: int, field: Pointer, blocks: int, spare: Pointer
 ) -> float:
-    """Split depths from `first` on into planes, with zeros for what is missing. Return their peak."""
+    """Split depths from `first` on into planes, zero where missing. Return their peak."""
     peak = full(0)
     for block in range(blocks):
         z = first + block * WIDTH
@@ -201,8 +201,10 @@ def sum_lines(
 ) -> None:
     """Sum the ring's A-lines, which begin at `starts`, each brought to a common scale."""
     slots = plan.groups * at.GROUP + 1
-    count_weight = full(1 / (lines * plan.window_z))
+    pixels = full(lines * plan.window_z)
+    count_weight = 1 / pixels
     for block in range(blocks):
+        put(out, block * at.SLOTS + at.PIXELS, pixels)
         for group in range(plan.groups):
             source = shift(ring, (block * slots + group * at.GROUP) * WIDTH)
             total = _zeros()

@@ -1,8 +1,9 @@
-"""Ideal Jones fields with known properties. They share no code with the product."""
+"""Ideal Jones fields with known properties."""
 
 import numpy as np
 from scipy.optimize import brentq
 
+from stokesd.processing import cloude_pottier
 from tests.psoct.oracle import PAULI, adjugate, entropy_of
 
 BASIS = np.array([np.eye(2), *PAULI])
@@ -75,3 +76,41 @@ def noisy(rng, field, noise, correlation_z=0):
     return (field + np.sqrt(noise) * speckle(rng, field.shape, (0, correlation_z))).astype(
         np.complex64
     )
+
+
+def patchwork(seed, shape=(24, 90), span_db=80):
+    """Layers of every rank, whose brightness steps up and down over `span_db`."""
+    rng = np.random.default_rng(seed)
+    kinds = (
+        (1, 0, 0, 0),
+        (0.5, 0.5, 0, 0),
+        (0.7, 0.2, 0.1, 0),
+        (0.25,) * 4,
+        (0.97, 0.01, 0.01, 0.01),
+    )
+    layers = [tissue(rng, shape, shares, per_pixel=0.3, axis=0.5) for shares in kinds]
+    x, z = np.indices(shape)
+    field = np.array(layers)[z * len(kinds) // shape[1], x, z]
+    steps = rng.permutation(np.linspace(0, span_db, 40)).reshape(4, 10)
+    gain = 10 ** (-steps[x * 4 // shape[0], z * 10 // shape[1]] / 20)
+    return (field * gain[..., None, None]).astype(np.complex64)
+
+
+def entropy_biases(rng, shape, family, correlation, snrs_db, **options):
+    """(true entropy, SNR): the mean error away from the edges, with unequal noise."""
+    biases = []
+    for entropy in 0, 0.1, 0.3, 0.5, 0.7, 0.9:
+        if (shares := shares_for(entropy, family)) is None:
+            break
+        field = tissue(rng, shape, shares, per_pixel=0.07, axis=0.4, correlation=correlation)
+        biases.append([])
+        for snr_db in snrs_db:
+            noise = UNEQUAL * 10 ** (-snr_db / 10)
+            measured = noisy(
+                rng, field, noise, min(correlation[1], 2 / 3)
+            )  # as after a Hann window
+            found = cloude_pottier(
+                measured, separation=4, noise=noise, correlation=correlation, **options
+            )
+            biases[-1].append(np.nanmean(found.entropy[5:-5, 5:-5]) - entropy)
+    return np.array(biases)

@@ -89,8 +89,10 @@ def noise_entropies(measured, variance, conditional):
     return np.array(terms)
 
 
-def corrected(values, samples):
+def corrected(values, samples, pixels):
     """Eq. 17, regularised."""
+    purity = np.minimum((values**2).sum(-1) / values.sum(-1) ** 2, 1)
+    samples = samples * (0.85 + np.minimum(purity**3, pixels / samples - 1))
     clipped = np.maximum(values, 0)
     s = clipped[..., :, None] * clipped[..., None, :] / samples[..., None, None]
     gap = values[..., :, None] - values[..., None, :]
@@ -134,7 +136,8 @@ def cloude_pottier(
         values = values[..., ::-1] + 0 * total[..., None]
         gap = values[..., 0] - values[..., 1]
         if small_sample:
-            values = corrected(values, samples)
+            pixels = window_sum(np.ones(total.shape), (window[0], 1)) * window[1]
+            values = corrected(values, samples, pixels)
         shares = np.maximum(values, 0)
         minor = np.maximum(values[..., 1:].sum(-1, keepdims=True), 0)
         shares[..., 1:] *= minor / (shares[..., 1:].sum(-1, keepdims=True) + 1e-300)
