@@ -10,23 +10,26 @@ import psutil
 
 from benchmarks.harness import Row
 from stokesd.daemon.launch import DaemonProcess
-from tests.viewer.screen import Screen, ViewerProcess, chromium, find_chromium, set_hidden
+from tests.viewer.plain_browser import plain_browser
+from tests.viewer.screen import ViewerProcess, find_chromium
+from tests.waiting import until
 
 LINE_RATE_HZ = 18_000
 SIZE = "4 panels of 800 x 512 at 1920 x 1080"
-_LISTEN = """() => {
-    window.paints = [];
-    document.addEventListener("stokesd-paint", ({ detail }) => window.paints.push(detail));
-}"""
+_LISTEN = """
+    window.paints ??= (addEventListener("stokesd-paint", (e) => paints.push(e.detail), true), []);
+    paints.length
+"""
 
 
-def _cores_used(page, seconds: float, *groups: list[psutil.Process]) -> list[float]:
-    def used() -> list[float]:
-        return [sum(sum(each.cpu_times()[:2]) for each in group) for group in groups]
+def _cores_used(seconds: float, *groups: list[psutil.Process]) -> list[float]:
+    def used(process: psutil.Process) -> float:
+        return sum(process.cpu_times()[:2]) if process.is_running() else 0.0
 
-    before, began = used(), time.monotonic()
-    page.wait_for_timeout(1000 * seconds)
-    return [(b - a) / (time.monotonic() - began) for a, b in zip(before, used(), strict=True)]
+    before, began = [{each: used(each) for each in group} for group in groups], time.monotonic()
+    time.sleep(seconds)
+    spent = [sum(max(0, used(each) - was) for each, was in group.items()) for group in before]
+    return [each / (time.monotonic() - began) for each in spent]
 
 
 def measure(quick: bool) -> Iterable[Row]:
@@ -40,38 +43,31 @@ def measure(quick: bool) -> Iterable[Row]:
         DaemonProcess("demo", "psoct", *options, cwd=Path(folder)) as daemon,
         daemon.client() as client,
         ViewerProcess(daemon.control) as viewer,
-        chromium() as browser,
-        Screen(browser, viewer.url, (1920, 1080)) as screen,
+        plain_browser() as browser,
     ):
-        page = screen.page
-        screen.expect_changing(3)
-        page.wait_for_timeout(200 * seconds)
-        groups = (
-            [psutil.Process(daemon.process.pid)],
-            [psutil.Process(viewer.process.pid)],
-            [each for each in psutil.Process().children(recursive=True) if "chrom" in each.name()],
-        )
-        page.evaluate(_LISTEN)
-        cores = _cores_used(page, seconds, *groups)
-        paints = page.evaluate("paints")
-        latencies = sorted(paint["latency_ms"] for paint in paints) or [float("nan")]
-        size = f"{SIZE}, {LINE_RATE_HZ:,} A-lines/s"
-        offered = f"of {LINE_RATE_HZ / 800:g} acquired"
-        rate_hz = (
-            1000 * (len(paints) - 1) / (paints[-1]["at"] - paints[0]["at"]) if paints[1:] else 0
-        )
-        yield Row("Frames painted", "viewer", size, f"{rate_hz:.1f} /s, {offered}")
+        browser.open(viewer.url, 1920, 1080)
+        until(lambda: browser.evaluate(_LISTEN))
+        time.sleep(seconds / 3)
+        main = psutil.Process(browser.process.pid)
+        groups = [[psutil.Process(each.process.pid)] for each in (daemon, viewer)]
+        groups.append([main, *main.children(recursive=True)])
+
+        browser.evaluate("paints.length = 0")
+        cores = _cores_used(seconds, *groups)
+        paints = until(lambda: browser.evaluate("paints.length > 1 && paints"))
+        rate_hz = 1000 * (len(paints) - 1) / (paints[-1]["at"] - paints[0]["at"])
+        latencies = sorted(paint["latency_ms"] for paint in paints)
         median, late = statistics.median(latencies), latencies[len(latencies) * 95 // 100]
+        size = f"{SIZE}, {LINE_RATE_HZ:,} A-lines/s"
+        acquired_hz = client.status().frame_rate_hz
+        yield Row("Frames painted", "viewer", size, f"{rate_hz:.1f} /s, of {acquired_hz:.1f}")
         yield Row("Acquisition to paint", "viewer", size, f"{median:.0f} ms; 95%: {late:.0f} ms")
         used = "daemon {:.2f}, viewer {:.2f}, browser {:.2f} cores".format(*cores)
         yield Row("Visible tab", "viewer", size, used)
 
-        set_hidden(page, True)
-        page.wait_for_timeout(1500)
-        page.evaluate("paints.length = 0")
-        cores = _cores_used(page, seconds / 2, *groups[1:])
-        cost = (
-            f"{len(client.status().subscribed)} products, {page.evaluate('paints.length')} frames"
-        )
-        used = "viewer {:.3f}, browser {:.3f} cores".format(*cores)
-        yield Row("Hidden tab", "viewer", size, f"{cost}; {used}")
+        with browser.another_tab_in_front():
+            time.sleep(seconds / 3)
+            browser.evaluate("paints.length = 0")
+            used = "viewer {:.3f}, browser {:.3f} cores".format(*_cores_used(seconds, *groups[1:]))
+            products, frames = len(client.status().subscribed), browser.evaluate("paints.length")
+        yield Row("Hidden tab", "viewer", size, f"{products} products, {frames} frames; {used}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stokesd.daemon.viewer.layers import Image, Layer, find_layer
-from stokesd.daemon.viewer.levels import Limits, automatic_limits, quantise
+from stokesd.daemon.viewer.levels import Limits, automatic_limits, quantise, shrunk
 from stokesd.daemon.viewer.measures import statistics
 from stokesd.daemon.viewer.messages import Panel, View, encode
 from stokesd.daemon.viewer.plots import PLOTS, plot_message
@@ -98,7 +98,7 @@ class Painter:
             shown.under = layer.under and layer.under.image(frames)
         image = shown.image
         (rows, columns), frame = image.values.shape, image.frame
-        down, across = max(1, rows // panel.size[1]), max(1, columns // panel.size[0])
+        shape = min(rows, panel.size[1]), min(columns, panel.size[0])
         spacing = frame.meta.get("spacing_um") or {}
         message: dict[str, Any] = {
             "layer": panel.layer,
@@ -108,9 +108,9 @@ class Painter:
             "spacing_um": [spacing.get(dim) for dim in reversed(image.dims)],
             "unit": frame.header.unit if layer.unit is None else layer.unit,
         }
-        if shown.sent_as != (sent_as := (panel.limits, down, across)):
+        if shown.sent_as != (sent_as := (panel.limits, shape)):
             shown.sent_as = sent_as
-            values = image.values[::down, ::across]
+            values = shrunk(image.values, shape)
             shown.limits = panel.limits or self._automatic(shown, "colour", layer, image)
             camera = frame.name == "raw" and scene.clip
             planes.append(quantise(values, shown.limits, scene.clip[1] if camera else None))
@@ -118,12 +118,8 @@ class Painter:
                 limits = layer.under.limits or self._automatic(
                     shown, "brightness", layer.under, shown.under
                 )
-                planes.append(quantise(shown.under.values[::down, ::across], limits))
-            message["pixels"] = {
-                "size": values.shape[::-1],
-                "step": [across, down],
-                "planes": 2 if layer.under else 1,
-            }
+                planes.append(quantise(shrunk(shown.under.values, shape), limits))
+            message["pixels"] = {"size": shape[::-1], "planes": 2 if layer.under else 1}
         message["limits"] = shown.limits
         row, column = image.pixel(view.cursor or view.point)
         message["reading"] = {"pixel": [column, row], "value": float(image.values[row, column])}

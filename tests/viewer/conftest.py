@@ -39,7 +39,18 @@ def client(daemon):
         yield client
 
 
-@pytest.fixture
-def screen(browser, daemon):
+@pytest.fixture(scope="module")
+def shared_screen(browser, daemon):
     with Screen(browser, daemon.url) as screen:
+        screen.used = False
         yield screen
+
+
+@pytest.fixture
+def screen(shared_screen):
+    if shared_screen.used:
+        shared_screen.reset()
+    shared_screen.used = True
+    yield shared_screen
+    problems, shared_screen.problems = shared_screen.problems, []
+    assert not problems

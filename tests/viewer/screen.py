@@ -71,17 +71,6 @@ class ViewerProcess:
         self.close()
 
 
-def set_hidden(page, hidden):
-    """Headless Chromium has no tabs to switch between, so tell the page as a browser would."""
-    page.evaluate(
-        """hidden => {
-            Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
-            document.dispatchEvent(new Event("visibilitychange"));
-        }""",
-        hidden,
-    )
-
-
 def decode(message):
     """A message from the viewer's server: its JSON and its payload."""
     end = 4 + int.from_bytes(message[:4], "little")
@@ -122,6 +111,12 @@ class Screen:
     def __exit__(self, *_):
         self.page.close()
         assert not self.problems, self.problems
+
+    def reset(self):
+        """As on a first visit."""
+        self.page.evaluate("localStorage.clear()")
+        self.page.reload()
+        self.page.wait_for_selector(".panel")
 
     def click(self, *names):
         for name in names:

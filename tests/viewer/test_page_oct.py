@@ -10,7 +10,8 @@ from PIL import Image
 
 from stokesd.daemon.launch import DaemonProcess
 from stokesd.protocol import open_recording
-from tests.viewer.screen import Screen, ViewerProcess, set_hidden
+from tests.viewer.plain_browser import plain_browser
+from tests.viewer.screen import Screen, ViewerProcess
 from tests.waiting import until
 
 SMALL = {
@@ -24,13 +25,13 @@ SMALL = {
 
 
 @pytest.fixture(scope="module")
-def daemon(demo):
+def daemon(browser, demo):
     with demo("oct", SMALL) as daemon:
         yield daemon
 
 
 @pytest.fixture(autouse=True)
-def running(browser, client):
+def running(client):
     client.start()
 
 
@@ -133,14 +134,18 @@ def test_keys_record_a_run_that_can_be_stepped_through(screen, client):
     screen.expect_changing(0)
 
 
-def test_a_hidden_tab_subscribes_to_nothing(screen, client):
+def test_hidden_plots_and_hidden_tabs_subscribe_to_nothing(screen, daemon, client):
     until(lambda: client.status().subscribed == ["ballistic", "intensity", "raw"])
     screen.click("Plots")
     until(lambda: client.status().subscribed == ["ballistic", "intensity"])
-    set_hidden(screen.page, True)
+    screen.click("Hold")
     until(lambda: client.status().subscribed == [])
-    set_hidden(screen.page, False)
-    screen.expect_changing(0)
+    with plain_browser() as browser:
+        browser.open(daemon.url, 1100, 600)
+        until(lambda: client.status().subscribed)
+        with browser.another_tab_in_front():
+            until(lambda: client.status().subscribed == [])
+        until(lambda: client.status().subscribed)
 
 
 def test_the_page_recovers_after_a_restart_of_the_daemon_or_of_the_viewer(browser, tmp_path):

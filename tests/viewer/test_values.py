@@ -155,7 +155,7 @@ def test_a_lines_run_down_the_screen_and_readings_are_true_values():
 def test_pixels_are_sent_once_and_no_finer_than_the_screen():
     painter, raw = Painter(), frame("raw", np.ones((400, 600), np.uint16), ("y", "x"))
     small = Panel(layer="raw", size=(200, 133))
-    assert len(picture("lctf", [raw], small, painter=painter)[1]) == 200 * 134
+    assert len(picture("lctf", [raw], small, painter=painter)[1]) == 200 * 133
     assert not picture("lctf", [raw], small, painter=painter, cursor=(1, 1))[1]
     assert len(picture("lctf", [raw], "raw", painter=painter)[1]) == 400 * 600
     assert picture("lctf", [raw], "raw", painter=painter, layout=1)[1]

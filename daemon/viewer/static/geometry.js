@@ -24,8 +24,8 @@ export function aspect({ shape: [columns, rows], spacing_um: [across, down], spa
 export function placement(info, area) {
   const ratio = aspect(info) ?? area.width / area.height;
   const { factor, x, y } = zoomOf(info, area);
-  const width = factor * Math.min(area.width, area.height * ratio);
-  const height = width / ratio;
+  const fitted = factor * Math.min(area.width, area.height * ratio);
+  const [width, height] = [fitted, fitted / ratio].map((side) => Math.max(1, Math.round(side)));
   const start = (room, size, middle) =>
     Math.round(size <= room ? (room - size) / 2 : clamp(room / 2 - middle * size, room - size, 0));
   return { left: start(area.width, width, x), top: start(area.height, height, y), width, height };

@@ -17,6 +17,7 @@ const tile = Object.assign(document.createElement("canvas"), { width: 7, height:
 
 export function hatch(pen, { left, top, width, height }) {
   pen.fillStyle = pen.hatching ??= pen.createPattern(tile, "repeat");
+  pen.imageSmoothingEnabled = false;
   pen.fillRect(left, top, width, height);
 }
 

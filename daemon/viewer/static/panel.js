@@ -44,7 +44,7 @@ export class Panel {
     const head = el("div.head", {}, this.menu, this.tag, this.reading, this.place, this.mode);
     this.node = el("section.panel", {}, head, this.canvas, this.note);
     fitCanvas(this.canvas, (width, height) => {
-      this.area = { width: Math.max(1, Math.floor(width) - COLOUR_BAR_WIDTH), height };
+      this.area = { width: Math.max(1, Math.floor(width) - COLOUR_BAR_WIDTH), height: Math.ceil(height) };
       this.drawnAs = this.barDrawnAs = null;
       this.draw();
       change();
@@ -103,14 +103,12 @@ export class Panel {
     const seen = visiblePart(box, area);
     pen.save();
     pen.beginPath();
-    pen.rect(seen.left, seen.top, Math.round(seen.width), Math.round(seen.height));
+    pen.rect(seen.left, seen.top, seen.width, seen.height);
     pen.clip();
     if (raster.masked) hatch(pen, seen);
     raster.colour(settings.colours);
-    const [across, down] = raster.step.map((step, axis) => step / info.shape[axis]);
-    pen.imageSmoothingEnabled = Math.min(box.width * across, box.height * down) < CRISP_FROM;
-    const { width, height } = raster.canvas;
-    pen.drawImage(raster.canvas, box.left, box.top, box.width * across * width, box.height * down * height);
+    pen.imageSmoothingEnabled = Math.min(box.width / info.shape[0], box.height / info.shape[1]) < CRISP_FROM;
+    pen.drawImage(raster.canvas, box.left, box.top, box.width, box.height);
     this.annotate(pen, box, seen);
     pen.restore();
 

@@ -20,16 +20,16 @@ function table(name, composite) {
   return tables.get(key);
 }
 
-/** One image at its own resolution, with masked pixels transparent. */
+/** One image, no finer than the screen shows it, with masked pixels transparent. */
 export class Raster {
   canvas = document.createElement("canvas");
 
-  load({ size: [width, height], planes, step }, bytes) {
+  load({ size: [width, height], planes }, bytes) {
     if (this.image?.width !== width || this.image.height !== height) {
       Object.assign(this.canvas, { width, height });
       this.image = new ImageData(width, height);
     }
-    Object.assign(this, { bytes, step, composite: planes === 2, colouredAs: null });
+    Object.assign(this, { bytes, composite: planes === 2, colouredAs: null });
     this.masked = bytes.includes(0, (planes - 1) * width * height);
   }
 

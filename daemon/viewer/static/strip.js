@@ -6,7 +6,7 @@ import { RegionChart } from "./region.js";
 import { PLOT_TITLES } from "./rigs.js";
 import { on, state } from "./state.js";
 
-const REDRAW_MS = 120;
+const REDRAW_MS = 150;
 const root = byId("strip");
 let charts = [];
 let region;

@@ -1,0 +1,76 @@
+"""The `underwater` rig in Chromium. Its daemon is in this process, so that its camera can fail."""
+
+import tomllib
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from stokesd.daemon.config import overlaid, parse_config
+from stokesd.daemon.host import Host
+from stokesd.daemon.rigs import find_rig
+from stokesd.protocol import Client
+from tests.viewer.screen import ViewerProcess
+from tests.waiting import until
+
+
+@pytest.fixture(scope="module")
+def daemon(browser, tmp_path_factory):
+    overrides = {
+        "stream": "tcp://127.0.0.1:*",
+        "control": "tcp://127.0.0.1:*",
+        "simulation.shape": [192, 256],
+        "simulation.frame_rate_hz": 8,
+        "devices.camera.timeout_s": 600,
+    }
+    values = overlaid(tomllib.loads(find_rig("underwater").template()), overrides)
+    with closing(Host(parse_config(values, tmp_path_factory.mktemp("underwater")))) as host:
+        host.open()
+        control = host.control.endpoint
+        with ViewerProcess(control) as viewer:
+            yield SimpleNamespace(
+                url=viewer.url,
+                client=lambda: Client(control=control, timeout_s=60),
+                faults=host.devices.table.faults,
+            )
+        assert viewer.errors == ""
+
+
+def test_before_and_after_with_a_target_free_region_drawn_by_mouse(screen, client):
+    def background():
+        return client.status().settings["processing"]["background"]
+
+    screen.click("Start S")
+    screen.expect_changing(0)
+    screen.expect_changing(1)
+    screen.click("True aspect", "Target-free")
+    screen.drag(1, (0.9, 0.2), (0.1, 0.05))
+    assert until(background) == pytest.approx([0.05, 0.2, 0.1, 0.9], abs=0.01)
+    screen.expect("#meta").to_contain_text("Background region")
+    screen.page.mouse.move(*screen.place(0, 0.5, 0.1))
+    until(lambda: screen.reading(1)[1][1] < 12)
+    assert screen.reading(1)[0] < 0.1 * screen.reading(0)[0]
+    screen.click("Find")
+    until(lambda: background() is None)
+    screen.page.select_option('[name="processing.method"]', label="schechner")
+    screen.expect("#meta").to_contain_text("Methodschechner")
+
+
+def test_a_stalled_camera_gives_a_stale_picture_and_a_lost_one_its_error(screen, daemon, client):
+    client.start()
+    screen.expect_changing(0)
+    daemon.faults.inject("camera", "stall", duration_s=500)
+    screen.expect("#sign").to_contain_text("Stale picture")
+    screen.press("x")
+    screen.expect_state("Stopped")
+    daemon.faults.clear()
+    screen.press("s")
+    screen.expect_changing(0)
+    screen.expect_state("Live")
+    daemon.faults.inject("camera", "disconnect", count=None)
+    screen.expect("#sign").to_contain_text("Run failed")
+    screen.expect("#vital-devices").to_contain_text("camera failed")
+    screen.click("Log")
+    screen.expect("#log .bad >> nth=0").to_contain_text("camera")
+    daemon.faults.clear()
+    screen.expect("#vital-devices").to_contain_text("1 healthy")
