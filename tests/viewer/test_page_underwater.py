@@ -19,7 +19,8 @@ def daemon(browser, tmp_path_factory):
     overrides = {
         "stream": "tcp://127.0.0.1:*",
         "control": "tcp://127.0.0.1:*",
-        "simulation.shape": [192, 256],
+        "simulation.height": 192,
+        "simulation.width": 256,
         "simulation.frame_rate_hz": 8,
         "devices.camera.timeout_s": 600,
     }
