@@ -70,6 +70,13 @@ class Replay:
                     self.name, f"{self.settings.path} has no frame times", "Set frame_rate_hz"
                 )
             self.frame_rate_hz = (len(frames) - 1) / span_s
+        if frames.recording and len(set(frames.recording.attributes["calibration"].values())) > 1:
+            log.warning(
+                "%s: the calibration changed during %s. A replay keeps the first; "
+                "`stokesd process` follows the changes",
+                self.name,
+                self.settings.path,
+            )
         simulated = frames.recording is not None and frames.recording.attributes.get("simulated")
         return Identity(
             "stokesd",

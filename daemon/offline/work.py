@@ -47,7 +47,7 @@ def process_inputs(
     for given in inputs:
         entry, products, problem = given.entry, [], given.problem
         if given.data is not None:
-            meta = {"simulated": False, **entry.meta}
+            meta = {**entry.meta, "simulated": bool(entry.meta.get("simulated"))}
             try:
                 acquisition = Acquisition(entry.seq, entry.time_ns, given.data, meta, setup)
                 products = acquisition.products(wanted)

@@ -1,11 +1,8 @@
-"""The recorder: its commands, and what it checks before it starts."""
+"""The recorder and its commands."""
 
 from __future__ import annotations
 
-import shutil
-import threading
 import time
-from collections import deque
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -16,23 +13,20 @@ from stokesd.daemon.offline.preview import Preview
 from stokesd.daemon.ports import Command
 from stokesd.daemon.recording import folder as data_folder
 from stokesd.daemon.recording.contents import trial_products
-from stokesd.daemon.recording.disk import Gauge, SpeedCheck, ensure_room
+from stokesd.daemon.recording.disk import Gauge, ensure_room
 from stokesd.daemon.recording.session import Session
+from stokesd.daemon.recording.sessions import Sessions
 from stokesd.daemon.recording.settings import MB
 from stokesd.daemon.recording.taps import Capture, History
-from stokesd.drivers.kinds import Kind
-from stokesd.protocol import CommandError, Notice
+from stokesd.protocol import CommandError
 from stokesd.protocol.commands import NoArgs
 from stokesd.protocol.recording import open_recording
 from stokesd.protocol.recording_commands import Fetch, Labelled, Record, RecordHistory, RecordLast
-from stokesd.protocol.recording_writer import RecordingWriter, new_recording_path
-from stokesd.protocol.version import VERSION
+from stokesd.protocol.recording_writer import RecordingWriter
 
 if TYPE_CHECKING:
     from stokesd.daemon.host import Host
 
-_OPEN_ENDED_S = 5.0
-"""A recording without an end needs room for at least this long."""
 _ANSWER_S = 3.0
 """How long a command waits for the disk before it answers with things as they are."""
 
@@ -45,15 +39,12 @@ class Recorder:
         check_products(host.rig, self._settings.products)
         # Importing it during a run would keep the interpreter from the device's thread.
         import_module("zarr")
-        self._lock = threading.RLock()
-        self._speed = SpeedCheck()
         self._preview = Preview()
         self._gauge = Gauge(self.folder, self._settings)
         self._capture: Capture | None = None
         self._request = Record()
-        self._resumed = False
         self._history: History | None = None
-        self._sessions: deque[Session] = deque(maxlen=10)
+        self._sessions = Sessions(host)
         self._keep_history(RecordHistory(seconds=self._settings.history_s))
 
     @property
@@ -69,7 +60,7 @@ class Recorder:
 
     def status(self) -> Mapping[str, Any]:
         """Of the recording in progress, or else of the last one; `recent` has the others too."""
-        recent = [session.status() for session in self._sessions.copy()]
+        recent = [session.status() for session in self._sessions]
         going = [status for status in recent if status["state"] != "idle"]
         history = self._history
         return {
@@ -100,7 +91,7 @@ class Recorder:
             products = {*(products or ()), *open_recording(append_to).products} or None
         request = Record(products=None if products is None else tuple(products), frames=frames)
         stepped = attrs is not None or append_to is not None
-        with self._host.lock, self._lock:
+        with self._host.lock:
             capture = self._capture
             if stepped and capture and capture.run is None and not capture.session.ending:
                 wanted = capture.products.union(request.products or ())
@@ -113,141 +104,84 @@ class Recorder:
 
     def disarm(self) -> None:
         """Undo `arm`, if no run has begun since."""
-        with self._host.lock, self._lock:
+        with self._host.lock:
             capture = self._capture
             if capture is None or capture.run is not None:
                 return
             self._capture = None
-            capture.stop("its run never began")
-            if capture.session.closed.wait(_ANSWER_S) and not self._resumed:
-                self._sessions.remove(capture.session)
-                shutil.rmtree(capture.session.path)
+            self._host.detach(capture)
+        self._sessions.call_off(capture.session)
 
     def close(self) -> None:
         self.disarm()
-        for session in self._sessions.copy():
+        for session in self._sessions:
             session.end("stopped", "the daemon shut down")
             session.closed.wait()
 
     def _begin(
         self, args: Record, sweep: Mapping[str, Any] | None = None, append_to: Path | None = None
     ) -> Session:
-        host, settings = self._host, self._settings
+        host, sessions, stepped = self._host, self._sessions, sweep is not None
         folder = data_folder.inside(self.folder, args.folder)
-        products = frozenset(args.products or settings.products)
-        check_products(host.rig, tuple(products))
-        with host.lock, self._lock:
-            if self._capture and not self._capture.session.ending:
-                raise CommandError(
-                    "refused", f"{self._capture.session.path.stem} is being recorded"
-                )
-            if host.exclusive:
-                raise CommandError("refused", f"{host.exclusive}; record afterwards")
-            for name in products.intersection(host.setup.processor.refused):
-                raise CommandError("refused", f"no {name}: {host.setup.processor.refused[name]}")
-            trial = trial_products(host.rig, host.setup, products)
-            frame_bytes = sum(product.data.nbytes for product in trial.values())
-            queue_bytes = self._checked_queue(args, folder, frame_bytes, stepped=sweep is not None)
-            if append_to is None:
-                writer = self._create(folder, args, sweep or {})
-            else:
-                writer = RecordingWriter.resume(append_to, sync_interval_s=settings.sync_interval_s)
-            try:
-                for product in trial.values():
-                    data = product.data
-                    writer.declare(product.name, data.shape, data.dtype, product.dims, product.unit)
-                session = self._session(writer, queue_bytes)
-            except BaseException:
-                writer.release()
-                raise
-            capture = Capture(host, session, products, args.frames, whole_run=sweep is not None)
-            self._capture, self._request, self._resumed = capture, args, append_to is not None
-            # A processor with a memory starts afresh, so that the recording holds all it has seen.
-            afresh = host.source is not None and host.setup.processor.lookback != 0
-            capture.skipped_setup = host.setup if afresh else None
-            host.attach(capture)
-            if afresh:
-                old = host.setup
-                host.setup = host.changes.setup(host.config, old.calibration, old.revision)
-            return session
-
-    def _checked_queue(self, args: Record, folder: Path, frame_bytes: int, stepped: bool) -> int:
-        """Refuse what memory or the disk cannot take. Returns the size that the queue needs."""
-        settings, rate_hz = self._settings, None if stepped else self._free_rate_hz()
-        size = args.frames and args.frames * frame_bytes
-        ensure_room(folder, settings, size or frame_bytes * max(1, _OPEN_ENDED_S * (rate_hz or 0)))
-        folder.mkdir(parents=True, exist_ok=True)
-        if args.burst:
-            if size is None:
-                raise ValueError("a burst needs a number of frames")
-            self._ensure_memory(size, f"a burst of {args.frames} frames")
-            return settings.memory_mb * MB
-        if rate_hz and frame_bytes and not args.force:
-            self._speed.ensure(folder, rate_hz * frame_bytes, size, settings.queue_mb * MB)
-        return settings.queue_mb * MB
-
-    def _free_rate_hz(self) -> float | None:
-        """The rate of a source that will not wait for the disk."""
-        host = self._host
-        kinds = {device.kind for device in host.config.devices.values()}
-        stepped = Kind.CAMERA in kinds and kinds & {Kind.FILTER, Kind.ROTATOR}
-        waits = host.source.lossless if host.source else stepped
-        return None if waits else host.devices.frame_source.frame_rate_hz
-
-    def _ensure_memory(self, size: float, what: str) -> None:
-        if size > self._settings.memory_mb * MB:
-            raise ValueError(
-                f"{what} takes {size / MB:,.0f} MB, and recording.memory_mb allows "
-                f"{self._settings.memory_mb:,}"
-            )
-
-    def _create(self, folder: Path, labels: Labelled, more: Mapping[str, Any]) -> RecordingWriter:
-        host = self._host
-        if sum(not session.closed.is_set() for session in self._sessions) >= 2:
-            raise CommandError("busy", "two recordings are still being written; try again later")
-        attributes = {
-            "sample": labels.sample,
-            "notes": labels.notes,
-            "software": f"stokesd {VERSION}",
-            "simulated": host.devices.simulated,
-            "devices": host.devices.identities(),
-            **more,
-        }
-        return RecordingWriter.create(
-            new_recording_path(folder, attributes["sample"]),
-            rig=host.rig.name,
-            attributes=attributes,
-            sync_interval_s=self._settings.sync_interval_s,
+        products = frozenset(args.products or self._settings.products)
+        self._ensure_possible(products)
+        expected = trial_products(host.rig, host.setup, products).values()
+        queue_bytes = sessions.queue_for(
+            args, folder, sum(p.data.nbytes for p in expected), stepped
         )
-
-    def _session(self, writer: RecordingWriter, queue_bytes: int) -> Session:
-        session = Session(writer, self._settings, queue_bytes, self._host.emit)
-        if len(self._sessions) == self._sessions.maxlen:
-            self._sessions.remove(next(old for old in self._sessions if old.closed.is_set()))
-        self._sessions.append(session)
-        details = {"id": writer.path.stem, "path": str(writer.path), "outcome": "unfinished"}
-        self._host.emit(Notice(subject="recording", details=details))
+        if append_to is None:
+            writer = sessions.create(folder, args, sweep or {})
+        else:
+            writer = RecordingWriter.resume(
+                append_to, sync_interval_s=self._settings.sync_interval_s
+            )
+        session = sessions.open(writer, queue_bytes, expected)
+        try:
+            with host.lock:
+                self._ensure_possible(products)
+                self._request = args
+                self._attach(Capture(host, session, products, args.frames, whole_run=stepped))
+        except CommandError:
+            sessions.call_off(session)
+            raise
         return session
 
+    def _ensure_possible(self, products: frozenset[str]) -> None:
+        host, capture = self._host, self._capture
+        check_products(host.rig, tuple(products))
+        if capture and not capture.session.ending:
+            raise CommandError("refused", f"{capture.session.path.stem} is being recorded")
+        if host.exclusive:
+            raise CommandError("refused", f"{host.exclusive}; record afterwards")
+        for name in products.intersection(refused := host.setup.processor.refused):
+            raise CommandError("refused", f"no {name}: {refused[name]}")
+
+    def _attach(self, capture: Capture) -> None:
+        """A processor with a memory starts afresh, so that the recording holds all that it saw."""
+        host, old = self._host, self._host.setup
+        afresh = host.source is not None and old.processor.lookback != 0
+        setup = host.changes.setup(host.config, old.calibration, old.revision) if afresh else old
+        self._capture, capture.skipped_setup = capture, old if afresh else None
+        host.attach(capture)
+        host.setup = setup
+
     def _stop(self, _: NoArgs) -> dict[str, Any]:
-        with self._host.lock, self._lock:
-            capture = self._capture
-            if capture is None or capture.run is None:
-                self.disarm()
-                return {"state": "idle"}
-            if self._host.exclusive and not capture.session.ending:
-                raise CommandError("refused", f"{self._host.exclusive}, which always records")
-            capture.stop()
+        self.disarm()
+        if (capture := self._capture) is None:
+            return {"state": "idle"}
+        if capture.whole_run and not capture.session.ending:
+            raise CommandError("refused", "a sweep always records; stop the sweep instead")
+        capture.stop()
         capture.session.closed.wait(_ANSWER_S)
         return capture.session.status()
 
     def _keep_history(self, args: RecordHistory) -> dict[str, Any]:
         host, limit = self._host, self._settings.memory_mb * MB
-        with self._lock:
+        with host.lock:
             if args.seconds is not None:
                 raw = trial_products(host.rig, host.setup, frozenset({"raw"}))["raw"]
-                size = args.seconds * (self._free_rate_hz() or 0) * raw.data.nbytes
-                self._ensure_memory(size, f"keeping the last {args.seconds:g} s")
+                size = args.seconds * (self._sessions.free_rate_hz() or 0) * raw.data.nbytes
+                self._sessions.ensure_memory(size, f"keeping the last {args.seconds:g} s")
             if self._history is not None and args.seconds is not None:
                 self._history.seconds = args.seconds
             elif self._history is not None:
@@ -272,8 +206,9 @@ class Recorder:
             raise CommandError("refused", "no frames have been acquired since keeping began")
         size = sum(item.nbytes for item in items)
         ensure_room(folder, self._settings, size)
-        with self._lock:
-            session = self._session(self._create(folder, args, {"run": history.run}), size)
+        session = self._sessions.open(
+            self._sessions.create(folder, args, {"run": history.run}), size
+        )
         for item in items:
             session.put(item)
         first, last = items[0].acquisition, items[-1].acquisition
@@ -287,8 +222,7 @@ class Recorder:
         return {"folder": str(self.folder), "recordings": data_folder.listing(self.folder)}
 
     def _fetch(self, args: Fetch) -> dict[str, Any]:
-        sessions = self._sessions.copy()
-        known = [s for s in sessions if args.recording in (None, s.path.stem)]
+        known = [s for s in self._sessions if args.recording in (None, s.path.stem)]
         if not known and args.recording is None:
             raise ValueError("this daemon has recorded nothing yet; name a recording")
         path = known[-1].path if known else data_folder.find(self.folder, args.recording or "")

@@ -55,7 +55,7 @@ class Capture(Tap):
         """Recording begins with the first acquisition that has another."""
         self._host = host
         self._frames = frames
-        self._whole_run = whole_run
+        self.whole_run = whole_run
         self._computed = products - {"raw"}
         self._settings = _Settings(host)
         self._lock = threading.RLock()
@@ -102,7 +102,7 @@ class Capture(Tap):
             self._settle(acquisition)
 
     def ended(self, end: RunEnd) -> None:
-        if end.outcome == "failed" or self._whole_run:
+        if end.outcome == "failed" or self.whole_run:
             self._finish(end.outcome, "" if end.outcome == "completed" else end.reason)
         self.stop(end.reason)
         self.session.closed.wait(_DRAIN_S)
@@ -125,7 +125,7 @@ class Capture(Tap):
 
     def stop(self, reason: str = "a client asked") -> None:
         """End after the acquisitions that have been taken."""
-        if self._whole_run:
+        if self.whole_run:
             self._finish("stopped", reason)
         elif self._frames is not None and self._count < self._frames:
             self._finish("stopped", f"{reason}, after {self._count} of {self._frames} frames")
@@ -151,7 +151,7 @@ class Capture(Tap):
             self._end = self._end or ("failed", reason)
         self._host.detach(self)
         run = self._host.run
-        if self._whole_run and run is not None and run.info is self.run:
+        if self.whole_run and run is not None and run.info is self.run:
             run.cancel(f"its recording failed: {reason}")
 
 

@@ -1,6 +1,7 @@
 """The frames of one file."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -154,6 +155,14 @@ def _pages(
     return Stack(count // channels, frame_shape, np.dtype(dtype), read_frame)
 
 
+def _ensure_whole(tiff: Any) -> None:
+    """tifffile takes the pages before a cut for all of them. The last one must point nowhere."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    pointer = tiff.filehandle.read(tiff.tiff.offsetsize)
+    if pointer != bytes(tiff.tiff.offsetsize):
+        raise ValueError(f"it is cut short or damaged after page {len(tiff.pages)}")
+
+
 def _tiff(path: Path, layout: Layout, files: ExitStack) -> Stack:
     import tifffile
 
@@ -162,7 +171,15 @@ def _tiff(path: Path, layout: Layout, files: ExitStack) -> Stack:
     shape, dtype = (first.imagelength, first.imagewidth), first.dtype
     if dtype is None or first.imagedepth > 1:
         raise ValueError("its pages are not pictures of a kind that can be read")
-    stated = (tiff.imagej_metadata or {}).get("images", count)
+    _ensure_whole(tiff)
+    imagej = tiff.imagej_metadata or {}
+    stated, ome = imagej.get("images", count), re.search(r'SizeC="(\d+)"', tiff.ome_metadata or "")
+    channels = int(ome[1]) // first.samplesperpixel if ome else imagej.get("channels", 1)
+    if channels > 1 and layout.axes is None:
+        raise ValueError(
+            f"its pages are {channels} channels; set axes to ['frame', 'channel', 'x', 'k'], "
+            "or to ['frame', 'y', 'x'] to take each page as a frame"
+        )
     if count == 1 < stated and first.is_contiguous and first.samplesperpixel == 1:
         # ImageJ describes only the first page of a stack beyond 4 GB; the others follow it.
         offset, size = first.dataoffsets[0], first.nbytes

@@ -70,7 +70,10 @@ FILES = {
         lambda p, d: tifffile.imwrite(p, d.swapaxes(1, 2)),
         {"axes": ["frame", "k", "x"]},
     ),
-    "imagej.tif": (lambda p, d: tifffile.imwrite(p, d, imagej=True, truncate=True), {}),
+    "imagej.tif": (
+        lambda p, d: tifffile.imwrite(p, d, imagej=True, truncate=True, metadata={"axes": "TYX"}),
+        {},
+    ),
     "pngs": (lambda p, d: pictures(p, d, ".png"), {}),
     "frames.dat": (binary, BINARY),
 }

@@ -5,6 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import scipy.io
+import tifffile
 from PIL import Image
 
 from stokesd.drivers.files import Layout, open_frames, stacks
@@ -70,6 +71,19 @@ def test_a_size_that_does_not_fit_is_refused_with_both_sizes(tmp_path):
     (tmp_path / "a.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-8])
     with pytest.raises(ValueError, match=r"has 600 bytes, but its shape \(5, 6, 8\) .* takes 608"):
         read_all(tmp_path / "a.npy")
+
+
+def test_a_tiff_that_is_cut_short_or_has_channels_is_not_taken_as_it_comes(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", SPECTRA, compression="zlib")
+    path.write_bytes(path.read_bytes()[:-400])
+    with pytest.raises(ValueError, match="cut short"):
+        read_all(path)
+    pairs = SPECTRA[:4].reshape(2, 2, 6, 8)
+    for kind in "imagej", "ome":
+        tifffile.imwrite(path, pairs, metadata={"axes": "TCYX"}, **{kind: True})
+        with pytest.raises(ValueError, match="its pages are 2 channels"):
+            read_all(path)
+        np.testing.assert_array_equal(read_all(path, axes=["frame", "channel", "x", "k"]), pairs)
 
 
 def test_matlab_doubles_stored_as_bytes_by_a_big_endian_machine(tmp_path):

@@ -217,3 +217,25 @@ def test_other_folders_and_newer_formats_are_refused(path):
     (path / "zarr.json").write_text(json.dumps(document))
     with pytest.raises(ValueError, match="newer stokesd"):
         open_recording(path)
+
+
+def test_damaged_metadata_gives_values_or_a_value_error(path):
+    files = sorted(file for file in written(path).rglob("*") if file.is_file())
+    random, refused = np.random.default_rng(0), 0
+    for file in files * 8:
+        sound = file.read_bytes()
+        content = bytearray(sound)
+        content[random.integers(min(len(sound), 700))] = random.choice(list(b'09-a"[{.\xff'))
+        file.unlink()
+        file.write_bytes(content)
+        try:
+            recording = open_recording(path)
+            track = recording["raw"]
+            _ = track[0], track.entry(-1), track.log, recording.settings(), recording.calibration()
+        except ValueError:
+            refused += 1
+        except IndexError:
+            assert len(track) == 0
+        file.unlink()
+        file.write_bytes(sound)
+    assert refused > len(files)

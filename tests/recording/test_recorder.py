@@ -1,5 +1,6 @@
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -248,6 +249,21 @@ def test_rate_and_space_are_checked_first(daemon, monkeypatch):
         client.command("record_stop")
 
 
+def test_a_disk_that_hangs_before_the_start_holds_up_nothing_else(daemon, monkeypatch):
+    host, client = daemon({**BIG, "simulation.rate_hz": 40})
+    entered, gate = threading.Event(), threading.Event()
+    monkeypatch.setattr(disk, "write_rate", lambda _: (entered.set(), gate.wait(60), 1e9)[-1])
+    with ThreadPoolExecutor(1) as other:
+        answer = other.submit(client.command, "record")
+        assert entered.wait(60)
+        client.set({"gain": 2})
+        client.command("record", {"force": True})
+        gate.set()
+        with pytest.raises(CommandError, match="is being recorded"):
+            answer.result()
+    assert len(list_recordings(host.recorder.folder)) == 1
+
+
 def test_the_last_seconds(daemon):
     host, client = daemon()
     source = running(host)
@@ -321,10 +337,10 @@ def test_a_sweep_is_taken_up_by_another_daemon(daemon):
     ] == [1, 1, 1, 2, 2]
 
 
-def test_a_sweep_ends_with_its_recording(daemon, monkeypatch):
+def test_a_sweep_ends_with_its_recording(daemon, monkeypatch, tmp_path):
     host, _ = daemon()
     host.recorder.arm(attrs={})
-    monkeypatch.setattr(Files, "write_frame", lambda *_: os.stat("/absent"))
+    monkeypatch.setattr(Files, "write_frame", lambda *_: (tmp_path / "absent").stat())
     running(host, lossless=True).feed(1)
     assert "its recording failed" in until(lambda: host.ends)[0].reason
 
