@@ -39,7 +39,7 @@ class Descattered:
     clipped_fraction: float
     """Of the pixels outside `background`, those whose estimate had to be held between 0 and S0."""
     background_texture: float
-    """The region's fine detail over its noise. Well above 1, it is not free of targets."""
+    """The region's unevenness over its noise. Well above 1, it is not free of targets."""
 
 
 def descatter(

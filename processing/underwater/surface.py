@@ -7,7 +7,7 @@ from stokesd.processing.underwater.tiles import Doubles, Floats, Tiles
 _ORDERS = np.arange(1, 17)
 _DOMAIN = 2.0
 """The sines span this many image widths, so that their fixed ends do not show."""
-_LENGTH, _SMOOTHNESS = 0.8, 4.0
+_LENGTH, _SMOOTHNESS = 0.8, 3.5
 """Of the Matern prior; the length is in image widths."""
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from stokesd.processing.jit import kernel
+from stokesd.processing.jit import inline, kernel
 from stokesd.processing.threads import over_rows
 
 Floats = NDArray[np.float32]
@@ -34,7 +34,7 @@ class Tiles:
     covariance: Doubles
     """Of I, Q and U, once a plane is taken from each."""
     darkest: Doubles
-    """The lowest I, once its slope is taken away."""
+    """The lowest I."""
     slope: Doubles
     """Of I along y and x, per pixel."""
 
@@ -76,6 +76,15 @@ def tile(stokes: Floats, threads: int | None) -> Tiles:
     )  # fmt: skip
 
 
+@inline
+def _lowest(values: Floats) -> float:
+    """At most 0. The bits of negative floats rise with their size, and integer maxima vectorise."""
+    bits, highest = values.view(np.uint32), np.uint32(0)
+    for n in range(bits.size):
+        highest = max(highest, bits[n])
+    return min(np.uint32(highest).view(np.float32), 0.0)  # type: ignore[return-value]
+
+
 @kernel
 def _moments(
     stokes: Floats,
@@ -105,7 +114,6 @@ def _moments(
                         into[offset + np.uint64(x)] = source[first + np.uint64(x)] * gain
         for column in range(columns.size):
             block = blocks[column]
-            bits = block[0].view(np.uint32)
             for part in range(3):
                 values, total, count = block[part], zero, zero
                 for n in range(area):
@@ -117,6 +125,8 @@ def _moments(
                     values[n] = values[n] - mean if abs(values[n]) < np.inf else zero
                     down += values[n] * ramps[0, n]
                     across += values[n] * ramps[1, n]
+                if part == 0:
+                    sums[9, row, column] = mean + _lowest(values)
                 down, across = down / ramp_power, across / ramp_power
                 for n in range(area):
                     values[n] -= down * ramps[0, n] + across * ramps[1, n]
@@ -124,18 +134,12 @@ def _moments(
                 if part == 0:
                     sums[11, row, column], sums[12, row, column] = down, across
             ii = iq = iu = qq = qu = uu = zero
-            lowest = np.uint32(0)
             for n in range(area):
                 i, q, u = block[0, n], block[1, n], block[2, n]
                 ii, iq, iu, qq = ii + i * i, iq + i * q, iu + i * u, qq + q * q
                 qu, uu = qu + q * u, uu + u * u
-            # The bits of negative floats rise with their size, and integer maxima vectorise.
-            for n in range(area):
-                lowest = max(lowest, bits[n])
-            bits[0] = lowest
             for at, moment in enumerate((ii, iq, iu, qq, qu, uu)):
                 sums[3 + at, row, column] = moment / (area - 3)
-            sums[9, row, column] = sums[0, row, column] + min(block[0, 0], zero)
 
 
 @kernel

@@ -9,7 +9,7 @@ material  c varies about one value, perhaps along one direction only.
 level     T varies about one value.
 
 Each kind counts by how well it fits, so that an assumption which the scene breaks has little say.
-B also stays under I.
+B also stays between 0 and I.
 """
 
 from typing import NamedTuple
@@ -24,6 +24,8 @@ _ROUNDS, _TRIAL_ROUNDS = 12, 5
 """A smooth B can always level T, so the other evidence is first given the chance to refute that."""
 _FLOOR = 0.003
 """No tile is taken to fix B more closely than this, relative to the image's level."""
+_PUSH = 12.0
+"""The most force with which one tile holds B within bounds, so that an odd one can yield."""
 _DEPOLARIZING = 0.3
 """How far the mean polarization of a target is expected to lie from none."""
 
@@ -44,23 +46,22 @@ def fit_veil(tiles: Tiles, water: Water) -> Floats:
     coefficients = surface.fit(start, tiles.valid * np.where(empty, 3e4, 300) / tiles.valid.sum())
     target = np.maximum(intensity - surface.on_tiles(coefficients), 0.05)
     shared = np.append(scene.typical(target), _mean(target, scene.occupied))
-    expected = np.array([*-water.polarization, 0.0])
-    prior = np.array([_DEPOLARIZING**-2, _DEPOLARIZING**-2, 1e-3])
+    belief = scene.belief()
     for done in range(_ROUNDS):
         veil = surface.on_tiles(coefficients)
         kinds = scene.evidence(veil, shared, trial=done < _TRIAL_ROUNDS)
-        coefficients, shared = _solve(surface, kinds, expected, prior)
+        coefficients, shared = _solve(surface, kinds, *belief)
     return surface.on_pixels(coefficients * tiles.scale)
 
 
 def _solve(
-    surface: Surface, kinds: list[_Evidence], expected: Doubles, prior: Doubles
+    surface: Surface, kinds: list[_Evidence], precision: Doubles, pull: Doubles
 ) -> tuple[Doubles, Doubles]:
     n = surface.prior.size
     matrix, right = np.zeros((n + 3, n + 3)), np.zeros(n + 3)
     matrix[:n, :n] = surface.normal(np.sum([kind.weight for kind in kinds], axis=0))
     right[:n] = surface.project(np.sum([kind.weight * kind.value for kind in kinds], axis=0))
-    matrix[n:, n:], right[n:] = np.diag(prior), prior * expected
+    matrix[n:, n:], right[n:] = precision, pull
     for value, weight, extras in kinds:
         if extras is not None:
             weighted = extras * weight
@@ -81,9 +82,7 @@ class _Scene:
         covariance = np.einsum("ij,jkyx->ikyx", to_w, tiles.covariance)
         covariance = np.einsum("ikyx,lk->ilyx", covariance, to_w)
         noise = to_w @ water.noise @ to_w.T
-        self._w_noise = (
-            np.trace(noise[1:, 1:]) / 2 / self._pixels + (water.scatter * self.intensity) ** 2
-        )
+        self._w_noise = np.trace(noise[1:, 1:]) / 2 / self._pixels + water.scatter**2
 
         detail = covariance[0, 0] - noise[0, 0]
         textured = tiles.valid & (detail > 3 * noise[0, 0])
@@ -100,32 +99,49 @@ class _Scene:
         self.bare = bare & ((self._w**2).sum(axis=0) < 12 * self._w_noise) & (water.share == 0)
         self.occupied = tiles.valid & ~self.bare & (water.share < 0.1)
         spread = np.sqrt(np.maximum(covariance[0, 0] - noise[0, 0], 0))
-        dead_pixel = (self.intensity - tiles.darkest) ** 2 > 30 * covariance[0, 0]
+        dip = self.intensity - tiles.darkest - np.abs(tiles.slope).sum(axis=0) * tiles.size / 2
+        dead_pixel = dip > 5.5 * np.sqrt(covariance[0, 0])
         self._textured = textured & self.occupied & ~dead_pixel
-        self.ceiling = np.maximum(tiles.darkest, self.intensity - 2 * spread * ~dead_pixel)
+        lowest = np.maximum(tiles.darkest, self.intensity - 2 * spread * ~dead_pixel)
+        self.ceiling = lowest + np.sqrt(noise[0, 0])
+        self._hold = np.zeros_like(lowest)
 
     def typical(self, target: Doubles) -> Doubles:
         """The c of the whole scene."""
         return self._w[:, self.occupied].sum(axis=1) / max(target[self.occupied].sum(), 1e-9)
 
+    def belief(self) -> tuple[Doubles, Doubles]:
+        """The normal equations of a prior on c0 and the mean T: c0 lies along the mean w."""
+        along = self.typical(np.ones_like(self.intensity))
+        across = np.array([-along[1], along[0], 0]) / max(np.hypot(*along), 0.003)
+        loose = np.array([_DEPOLARIZING**-2, _DEPOLARIZING**-2, 1e-3])
+        unpolarized = np.append(-self._water.polarization, 0)
+        return np.diag(loose) + 1e5 * np.outer(across, across), loose * unpolarized
+
     def evidence(self, veil: Doubles, shared: Doubles, *, trial: bool) -> list[_Evidence]:
         target = self.intensity - veil
         # No polarization differs from P by more than 2, which bounds T from below.
         size = np.maximum(np.maximum(target, np.hypot(*self._w) / 2), 0.02)
+        water, purity = self._in_water(veil)
+        # Light from targets in the region spoils P, on which w rests.
+        of_w = self._of_texture(veil, size), self._of_material(target, size, shared[:2])
         return [
-            self._in_water(veil),
-            self._of_texture(veil, size),
-            self._of_material(target, size, shared[:2]),
+            water,
+            *(kind._replace(weight=kind.weight * purity) for kind in of_w),
             self._of_level(target, shared[2], trial),
-            self._under_ceiling(veil),
+            self._within_bounds(veil),
         ]
 
-    def _in_water(self, veil: Doubles) -> _Evidence:
+    def _in_water(self, veil: Doubles) -> tuple[_Evidence, float]:
+        """With the region's purity, from 0 to 1. Targets make both its I and its P uneven."""
         water = self._water
         value = np.where(water.share > 0, water.intensity, self.intensity)
         share = np.where(self.bare, 1.0, water.share**2)
-        error = np.full_like(veil, _FLOOR**2 + water.noise[0, 0] / self._pixels)
-        return _Evidence(value, share * _trust(value - veil, error, share > 0))
+        variance = _FLOOR**2 + water.noise[0, 0] / self._pixels
+        weight = share * _trust(value - veil, np.full_like(veil, variance), share > 0)
+        of_i = np.sqrt(weight.sum() * variance / share.sum())
+        of_p = min(2 * water.noise[1, 1] / self._pixels / max(water.scatter, 1e-6) ** 2, 1.0) ** 2
+        return _Evidence(value, weight), float(max(of_i, of_p))
 
     def _of_texture(self, veil: Doubles, size: Doubles) -> _Evidence:
         """Gauss-Newton on `slope = w / T`, in which the noisy slope enters linearly."""
@@ -160,10 +176,13 @@ class _Scene:
             return _Evidence(self.intensity, self.occupied * 100 / target.size, extras)
         return _Evidence(self.intensity, _trust(target - level, variance, self.occupied), extras)
 
-    def _under_ceiling(self, veil: Doubles) -> _Evidence:
-        excess = veil - self.ceiling
-        counted = self._valid & (excess > 0)
-        return _Evidence(self.ceiling, counted / (0.02 * np.maximum(excess, 0.02)) / 4)
+    def _within_bounds(self, veil: Doubles) -> _Evidence:
+        """A tile that B has just left holds it in place for a while, or B would swing back."""
+        allowed = np.clip(veil, 0, self.ceiling)
+        excess = np.abs(veil - allowed)
+        pressed = self._valid * (excess > 0) * _PUSH / np.maximum(excess, 0.02)
+        self._hold = np.maximum(pressed, 0.5 * self._hold)
+        return _Evidence(allowed, self._hold)
 
 
 def _trust(residual: Doubles, variance: Doubles, counted: Mask) -> Doubles:

@@ -22,11 +22,11 @@ class Water:
     polarization: Doubles
     """The backscatter's Q / I and U / I."""
     scatter: float
-    """How much that varies among the region's tiles."""
+    """By how much Q and U depart from that, among the region's tiles (rms)."""
     noise: Doubles
     """The covariance of I, Q and U that noise gives."""
     texture: float
-    """The rms of I about a smooth surface, over that of noise. About 1 where there is no target."""
+    """How uneven I or its polarization is, over what noise explains. About 1 in open water."""
 
 
 def measure_water(stokes: Floats, tiles: Tiles, mask: Mask, noise_shape: Doubles) -> Water:
@@ -36,7 +36,7 @@ def measure_water(stokes: Floats, tiles: Tiles, mask: Mask, noise_shape: Doubles
     polarization = total[1:] / total[0]
     inside = share >= 0.9 * share.max()
     departure = mean[1:, inside] - polarization[:, None] * mean[0, inside]
-    scatter = float(np.sqrt(np.mean(departure**2) / np.mean(mean[0, inside] ** 2)))
+    scatter = float(np.sqrt(np.mean(departure**2)))
 
     # Light that is polarized as the backscatter is does not show in U', so that holds only noise.
     across = np.array([0, -polarization[1], polarization[0]]) + np.array([0, 0, 1e-12])
@@ -47,7 +47,10 @@ def measure_water(stokes: Floats, tiles: Tiles, mask: Mask, noise_shape: Doubles
     noise = noise_shape * max(np.median(variance[whole]) if whole.any() else level, _QUIETEST**2)
     seen = tiles.covariance[0, 0][whole if whole.any() else inside].mean()
     seen += _unevenness(mean[0], inside)
-    return Water(share, mean[0], polarization, scatter, noise, float(np.sqrt(seen / noise[0, 0])))
+    texture = np.sqrt(
+        max(seen / noise[0, 0], (scatter * tiles.size) ** 2 * share.max() / noise[1, 1])
+    )
+    return Water(share, mean[0], polarization, scatter, noise, float(texture))
 
 
 def _unevenness(level: Doubles, inside: Mask) -> float:

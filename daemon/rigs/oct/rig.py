@@ -94,7 +94,9 @@ def _target(request: StepRequest, simulation: OctSimulation) -> dict[str, Any]:
         return {"sample": {"kind": "nothing"}}
     side = -1 if request.opposite_sides else 1
     share = {"mirror_a": 0.16 * side, "mirror_b": 0.7}.get(request.step, 0.3)
-    return {"sample": {"kind": "mirror", "depth_um": share * DEPTH_STEP_UM * simulation.samples / 2}}
+    return {
+        "sample": {"kind": "mirror", "depth_um": share * DEPTH_STEP_UM * simulation.samples / 2}
+    }
 
 
 RIG = OctRig()
