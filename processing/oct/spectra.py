@@ -11,6 +11,7 @@ from stokesd.processing.oct.records import Records
 from stokesd.processing.oct.transform import Tables, aligned, split, transform
 from stokesd.processing.threads import over_rows
 
+_MOST_SAMPLES = 1 << 20
 _Result = TypeVar("_Result", np.complex64, np.float32)
 
 
@@ -31,8 +32,8 @@ def resampler(
     samples: int, resampling: ArrayLike | None, interpolation: Interpolation
 ) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """The interpolation table for the keyword `resampling`."""
-    if samples < 4:
-        raise ValueError(f"a spectrum needs at least 4 samples, not {samples}")
+    if not 4 <= samples <= _MOST_SAMPLES:
+        raise ValueError(f"a spectrum must have 4 to {_MOST_SAMPLES} samples, not {samples}")
     positions = curve("resampling", resampling, np.arange(samples, dtype=float))
     low, high = positions.min(), positions.max()
     if high - low < samples / 8 or low < -samples / 8 or high > samples * 9 / 8:

@@ -131,7 +131,8 @@ def test_decibels_hold_at_any_scale(scale):
         ({"interpolation": "nearest"}, "linear, cubic, sinc"),
         ({"threads": 0}, "threads"),
         ({"spectra": np.zeros((2, 64), complex)}, "real numbers"),
-        ({"spectra": np.zeros((2, 3))}, "at least 4 samples"),
+        ({"spectra": np.zeros((2, 3))}, "4 to 1048576 samples"),
+        ({"spectra": np.zeros(2**20 + 1, "u1")}, "4 to 1048576 samples"),
         ({"spectra": 1.0}, "must be an array"),
     ],
 )
