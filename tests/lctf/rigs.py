@@ -134,8 +134,9 @@ def errors(source, bench):
     for wavelength_nm, found in bands_of(source):
         truth = bench.truth(wavelength_nm)
         miss = found[1:] / found[0] - truth[1:] / truth[0]
-        pixels.append(np.mean(miss[:, 1:-1, 1:-1] ** 2))
-        patches += [miss[:, y, x].mean(axis=1) ** 2 for y, x in insides]
+        assert np.isnan(miss[:, 1:-1, 1:-1]).mean() < 0.005, "more than stray saturation is masked"
+        pixels.append(np.nanmean(miss**2))
+        patches += [np.nanmean(miss[:, y, x], axis=1) ** 2 for y, x in insides]
     return float(np.sqrt(np.mean(patches))), float(np.sqrt(np.mean(pixels)))
 
 

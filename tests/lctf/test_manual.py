@@ -1,0 +1,23 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from stokesd.daemon.rigs.lctf.rig import RIG
+from tests.lctf.rigs import in_process
+
+MANUAL = (Path(__file__).parents[2] / "docs/sweeps.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("table", [RIG.Processing, RIG.Acquiring, RIG.Simulation])
+def test_every_key_is_in_the_manual(table):
+    assert [key for key in table.model_fields if not re.search(f"`{key}[` ]", MANUAL)] == []
+
+
+def test_the_manuals_script_runs(tmp_path):
+    script = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
+    with in_process(tmp_path, simulation__shape=(48, 64), time_scale=200) as (host, _):
+        names = {}
+        exec(script.replace("Client()", f"Client(control={host.control.endpoint!r})"), names)
+    assert names["cube"].shape == (18, 4, 48, 64)
+    assert names["s3"].shape == (48, 64)
