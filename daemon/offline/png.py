@@ -14,6 +14,8 @@ from stokesd.daemon.offline.selection import Selection, new_file
 
 _FRACTIONS = ("entropy", "cumulative_entropy", "eigenvalues", "dopu", "dop", "dolp")
 _ORIENTATIONS = ("aolp", "optic_axis")
+_COMPOSITES = {"composite_entropy": "entropy", "composite_retardation": "retardation (rad)"}
+"""What the hue of each RGB product shows."""
 _MASKED = "#4fa58f"
 """A green that none of the colour maps has."""
 _SAMPLED_FRAMES, _SAMPLED_PIXELS = 12, 20_000
@@ -76,6 +78,8 @@ def export_png(
     size = (columns * (_PANEL_INCHES + 1.6), rows * (_PANEL_INCHES * ratio + 0.9) + 0.3)
     figure = Figure(figsize=size, dpi=150, layout="compressed")
     unit = "magnitude, dB" if track.dtype.kind == "c" else track.unit
+    label = f"{track.name} ({unit})" if unit else track.name
+    label = _COMPOSITES.get(track.name, label)
     images = []
     for at, (colours, low, high) in enumerate(scales):
         axes = figure.add_subplot(rows, columns, at + 1)
@@ -92,7 +96,7 @@ def export_png(
             f"{d} ({'mm' if s else 'pixels'})" for d, s in zip(selection.plane, steps, strict=True)
         ]
         axes.set(ylabel=labels[0], xlabel=labels[1], title=names[at] if len(names) > 1 else "")
-        figure.colorbar(image, label=f"{track.name} ({unit})" if unit else track.name)
+        figure.colorbar(image, label=label)
         images.append(image)
     title = figure.suptitle("", parse_math=False)
     paths = []

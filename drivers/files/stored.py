@@ -24,6 +24,7 @@ _DAMAGE = (
     AttributeError,
     EOFError,
     LookupError,
+    MemoryError,  # A damaged length can ask for any amount.
     OSError,
     RuntimeError,
     SyntaxError,
