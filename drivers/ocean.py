@@ -111,7 +111,7 @@ class Ocean(VisaDriver):
             raise DeviceFault(self.name, problem, "Have it calibrated")
         self._integrate(self.exposure_s, cancel)
         ends_nm = np.polynomial.polynomial.polyval([0, _PIXELS - 1], polynomial).tolist()
-        acquisition = {"wavelength_polynomial_nm": polynomial}
+        acquisition = {"samples": _PIXELS, "wavelength_polynomial_nm": polynomial}
         self.format = FrameFormat(self.format.shape, "<u2", self.format.clip, acquisition)
         limits = {"range_nm": ends_nm, "exposure_s": list(self.exposure_limits_s)}
         return Identity("Ocean Optics", "STS", serial, "", serial.startswith("SIM"), limits)

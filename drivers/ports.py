@@ -4,6 +4,7 @@ pyvisa-py reads sockets 4 kB at a time and serial ports byte by byte, takes a cl
 time-out and cannot set TCP_NODELAY. So its own socket or serial port is used where it has one.
 """
 
+import os
 import select
 import socket
 import struct
@@ -45,7 +46,10 @@ def port_of(resource: MessageBasedResource, timeout_s: float) -> Port:
 class _Socket:
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
-        connection.getpeername()  # pyvisa-py opens without error where nothing listens.
+        # pyvisa-py opens without error where nothing listens.
+        if code := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(code, os.strerror(code))
+        connection.getpeername()
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if sys.platform == "win32":
             connection.settimeout(SLICE_S)

@@ -3,7 +3,7 @@
 import re
 from threading import Event
 
-from stokesd.drivers.kinds import DeviceFault
+from stokesd.drivers.kinds import BadReply
 from stokesd.drivers.visa import Link
 
 
@@ -15,6 +15,7 @@ def converse(
         link.write(f"{command}\r".encode())
         reply = link.read_until(b">")
         if refusal := re.search(rb"CMD_[A-Z_]+", reply):
+            # It may be the late answer to the probe's line end, so the link must resynchronise.
             problem = f"refused {command!r} with {refusal[0].decode()}"
-            raise DeviceFault(link.name, problem, "Check that the firmware has this command")
+            raise BadReply(link.name, problem, "Check that the firmware has this command")
         return link.parse(reply, (re.escape(command) + r"\s*" if echoed else "") + pattern)

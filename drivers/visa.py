@@ -1,5 +1,7 @@
 """The one link to VISA devices: deadlines, interruption, typed errors and resynchronisation."""
 
+import errno
+import os
 import re
 import time
 from collections import Counter
@@ -60,6 +62,14 @@ class Probe(NamedTuple):
     """A regular expression that matches up to the reply's last byte."""
 
 
+def _cause(error: Exception) -> str:
+    """pyserial's own text repeats the port's name and the code twice."""
+    code = getattr(error, "errno", None)
+    if code == errno.EWOULDBLOCK:
+        return "it is locked"
+    return os.strerror(code) if code in errno.errorcode else str(error)
+
+
 class Link:
     """Requests and replies go inside `with link.exchange(cancel):`, which sets their deadline.
 
@@ -85,7 +95,7 @@ class Link:
         self._open_port: Port | None = None
         self._received = bytearray()
         self._chunk = memoryview(bytearray(_CHUNK))
-        self._in_step = False
+        self._in_step = self._heard = False
         self._unanswered: Counter[Probe] = Counter()
         self._lost = "is not connected"
         self._cancel = Event()
@@ -113,7 +123,7 @@ class Link:
             self._open_port = port_of(resource, settings.timeout_s)
         except Exception as error:  # pyvisa-py raises plain `Exception` too.
             self.close()
-            problem = f"cannot open {settings.resource} ({error})"
+            problem = f"cannot open {settings.resource} ({_cause(error)})"
             raise DeviceDisconnected(self.name, problem, _CHECK_CABLE) from error
         try:
             return self.synchronise(cancel)
@@ -141,12 +151,13 @@ class Link:
         self.write(self.probe.request)
         self._unanswered[self.probe] = max(self._unanswered[self.probe] - answered, 0) + 1
         reply = self._await_probe()
-        # Earlier probes were either lost or are answered in front of the last one.
+        # Earlier probes were lost, or are answered in front of the last one. They count as
+        # unanswered until a good reply to a later request proves that they were lost.
         with suppress(DeviceTimeout):
             while self._unanswered[self.probe]:
                 self._allow(cancel, 0.0)
                 reply = self._await_probe()
-        self._in_step, self._unanswered[self.probe] = True, 0
+        self._in_step = True
         return reply
 
     @contextmanager
@@ -166,12 +177,15 @@ class Link:
         self._in_step, self._busy_until = False, time.monotonic() + extra_s
         if not keep_input:
             self._discard_input()
+        self._heard = False
         try:
             yield
         except (DeviceFault, Unsupported):
             self._in_step = self.is_open
             raise
         self._in_step, self._busy_until = True, 0.0
+        if self._heard:
+            del self._unanswered[self.probe]
 
     def write(self, data: bytes) -> None:
         self._request = data[:40]
@@ -251,6 +265,7 @@ class Link:
         raise DeviceTimeout(self.name, problem, _CHECK_PROTOCOL if self._received else _CHECK_CABLE)
 
     def _receive(self, into: memoryview, *, fill: bool) -> int:
+        self._heard = True
         with self._typed_errors():
             return self._port.receive(into, self._left_s(), fill=fill)
 
@@ -279,5 +294,5 @@ class Link:
             yield
         except (OSError, pyvisa.Error) as error:
             self.close()
-            self._lost = f"lost the connection to {self._settings.resource} ({error})"
+            self._lost = f"lost the connection to {self._settings.resource} ({_cause(error)})"
             raise DeviceDisconnected(self.name, self._lost, _CHECK_CABLE) from error

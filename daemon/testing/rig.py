@@ -32,9 +32,10 @@ class RecordedRun:
 class SimulatedRig:
     """The rig as `stokesd init` configures it, idle and on free ports, with a client.
 
-    `settings` are values by dotted key. `wire` maps device names to simulators: those devices get
-    their real drivers, and the others are simulated in process. `real` holds the `[devices]`
-    tables of real hardware, whose read-back steers the simulated table.
+    `settings` are values by dotted key; `"devices.scanner": None` leaves that device out.
+    `wire` maps device names to simulators: those devices get their real drivers, and the others
+    are simulated in process. `real` holds the `[devices]` tables of real hardware, whose read-back
+    steers the simulated table.
     """
 
     def __init__(
@@ -64,7 +65,9 @@ class SimulatedRig:
             for name, server in self.servers.items():
                 values["devices"][name] = {"timeout_s": PATIENT_S, **server.config}
             values["devices"] |= {name: dict(table) for name, table in (real or {}).items()}
-            config = parse_config(overlaid(values, settings), folder)
+            values = overlaid(values, settings)
+            values["devices"] = {name: table for name, table in values["devices"].items() if table}
+            config = parse_config(values, folder)
             self.host = Host(config, table=self.table, on_table=list(wire))
             opened.callback(self.host.close)
             opened.callback(self.table.faults.clear)

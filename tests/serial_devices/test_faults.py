@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import random
 import threading
 from contextlib import suppress
 
 import pytest
 
 from stokesd.drivers.kinds import (
+    BadReply,
     DeviceDisconnected,
     DeviceError,
     DeviceFault,
@@ -192,3 +194,16 @@ def test_a_saturated_spectrum_is_at_the_announced_limit(wire):
     wired = wire("ocean").open()
     wired.inject("saturation")
     assert wired.driver.snap(NEVER).data.min() == wired.driver.format.clip[1]
+
+
+@pytest.mark.parametrize("simulator", ["esp301", "fw102c", "wasatch", "kurios"])
+def test_a_storm_of_late_and_lost_replies_gives_no_wrong_value(wire, simulator):
+    """These answer in bare numbers, so that nothing but the order tells one reply from another."""
+    wired = wire(simulator, time_scale=1e4).open()
+    rng = random.Random(simulator)
+    for step in range(15):
+        for fault in rng.choices(["late_reply", "late_reply", "silence"], k=2):
+            wired.inject(fault, at=rng.randrange(12), duration_s=rng.uniform(0.005, 0.05))
+        with wired.impatient(0.02), suppress(DeviceTimeout, BadReply):
+            wired.act(step)
+    assert wired.table.faults.struck

@@ -114,14 +114,14 @@ def test_a_port_on_which_nothing_listens_is_no_time_out():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         resource = f"TCPIP::127.0.0.1::{held.getsockname()[1]}::SOCKET"
-        with pytest.raises(DeviceDisconnected, match="cannot open TCPIP"):
+        with pytest.raises(DeviceDisconnected, match=r"cannot open TCPIP.*refused"):
             Link("it", VisaSettings(resource=resource), PROBE).open(NEVER)
 
 
 @needs_terminal
 @pytest.mark.parametrize("way", ["terminal"])
 def test_a_serial_port_cannot_be_opened_twice(link):
-    with pytest.raises(DeviceDisconnected, match="no other program holds it"):
+    with pytest.raises(DeviceDisconnected, match="it is locked"):
         Link("second", link._settings, PROBE).open(NEVER)
     assert say(link, 7) == "7"
 

@@ -19,6 +19,12 @@ RIGS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def no_idle_polls(monkeypatch):
+    """They would use up the requests that a fault lets pass."""
+    monkeypatch.setattr("stokesd.daemon.devices.PROBE_INTERVAL_S", 1e6)
+
+
 def assert_right(rig, run):
     assert run.end.outcome == "completed", run.faults
     cube = run.recording["stokes"]
@@ -90,3 +96,17 @@ def test_the_spectrometer_gets_its_exposure_back(stokesd_rig):
     assert rig.servers["spectrometer"].device.registers["tint"] == 2000
     assert rig.record("raw", frames=2).end.outcome == "completed"
     assert rig.table.shutter.value == 0
+
+
+def test_an_ocean_spectrometer_serves_as_the_line_camera(stokesd_rig):
+    settings = {
+        "simulation.a_lines": 32,
+        "simulation.samples": 1024,
+        "devices.camera.lines": 16,
+        "devices.scanner": None,
+        "calibration.automatic": False,
+    }
+    rig = stokesd_rig("oct", settings, wire={"camera": "ocean"}, time_scale=100)
+    run = rig.record("raw", "intensity", frames=2)
+    assert run.end.outcome == "completed"
+    assert run.recording["intensity"].shape == (2, 16, 512)
