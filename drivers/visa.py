@@ -67,7 +67,7 @@ def _cause(error: Exception) -> str:
     code = getattr(error, "errno", None)
     if code == errno.EWOULDBLOCK:
         return "it is locked"
-    return os.strerror(code) if code in errno.errorcode else str(error)
+    return os.strerror(code) if code and code in errno.errorcode else str(error)
 
 
 class Link:

@@ -39,7 +39,7 @@ def assert_right(rig, run):
 
 @pytest.mark.parametrize("name", RIGS)
 def test_sweeps_are_right_through_faults_of_each_device(stokesd_rig, name):
-    rig = stokesd_rig("lctf", {**SWEEP, "acquisition.retries": 6}, wire=RIGS[name], time_scale=500)
+    rig = stokesd_rig("lctf", SWEEP, wire=RIGS[name], time_scale=500)
     for fault in ("garbage", "disconnect", "reset"):
         for device in RIGS[name]:
             rig.inject(device, fault, at=9 if device == "rotator" else 3, duration_s=0.05)
