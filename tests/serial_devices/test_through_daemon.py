@@ -9,6 +9,7 @@ from tests.waiting import until
 SWEEP = {
     "simulation.shape": [48, 48],
     "simulation.target": "linear",
+    "simulation.lamp_drift": 0,  # Faster time would magnify the drift during each pause.
     "acquisition.wavelengths_nm": [550, 600],
     "acquisition.exposure_s": 0.01,
 }
