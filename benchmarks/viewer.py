@@ -14,7 +14,7 @@ from tests.viewer.plain_browser import plain_browser
 from tests.viewer.screen import ViewerProcess, find_chromium
 from tests.waiting import until
 
-LINE_RATE_HZ = 18_000
+LINE_RATE_HZ = 24_000
 SIZE = "4 panels of 800 x 512 at 1920 x 1080"
 _LISTEN = """
     window.paints ??= (addEventListener("stokesd-paint", (e) => paints.push(e.detail), true), []);

@@ -61,7 +61,8 @@ class Feed:
     def scene(self) -> Scene:
         if (status := self._status) is None:
             return Scene()
-        missing = dict(status.refused_products)
+        unknown = self._wanted.difference(status.products, [EN_FACE])
+        missing = {name: f"This rig has no {name}" for name in unknown} | status.refused_products
         if "estimated_stokes" in self._topics(status):
             missing.pop("stokes", None)
         with self._lock:

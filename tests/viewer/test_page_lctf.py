@@ -26,11 +26,13 @@ def test_a_sweep_completes_and_its_cube_can_be_explored(browser, daemon, screen,
     screen.expect("#controls .error:visible").to_contain_text("900")
     screen.enter("wavelengths_nm", "520, 560, 600")
     screen.enter("average", "3")
+    screen.page.fill("#sample", "leaf")
     screen.click("Start sweep", "Pause")
     screen.expect_state("Paused")
     screen.click("Resume")
     screen.expect("#sweep-state").to_have_text("Completed")
     recording = open_recording(client.status().sweep["recording"])
+    assert recording.attributes["sample"] == "leaf"
     cube = recording["stokes"].to_xarray()
     assert sorted(cube.wavelength_nm.values) == [520, 560, 600]
 

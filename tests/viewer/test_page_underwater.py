@@ -3,6 +3,7 @@
 import tomllib
 from contextlib import closing
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -22,7 +23,6 @@ def daemon(browser, tmp_path_factory):
         "simulation.height": 192,
         "simulation.width": 256,
         "simulation.frame_rate_hz": 8,
-        "devices.camera.timeout_s": 600,
     }
     values = overlaid(tomllib.loads(find_rig("underwater").template()), overrides)
     with closing(Host(parse_config(values, tmp_path_factory.mktemp("underwater")))) as host:
@@ -32,7 +32,7 @@ def daemon(browser, tmp_path_factory):
             yield SimpleNamespace(
                 url=viewer.url,
                 client=lambda: Client(control=control, timeout_s=60),
-                faults=host.devices.table.faults,
+                host=host,
             )
         assert viewer.errors == ""
 
@@ -57,21 +57,18 @@ def test_before_and_after_with_a_target_free_region_drawn_by_mouse(screen, clien
     screen.expect("#meta").to_contain_text("Methodschechner")
 
 
-def test_a_stalled_camera_gives_a_stale_picture_and_a_lost_one_its_error(screen, daemon, client):
+def test_a_silent_stream_and_a_lost_camera_are_unmistakable(screen, daemon, client):
+    faults = daemon.host.devices.table.faults
     client.start()
     screen.expect_changing(0)
-    daemon.faults.inject("camera", "stall", duration_s=500)
-    screen.expect("#sign").to_contain_text("Stale picture")
-    screen.press("x")
-    screen.expect_state("Stopped")
-    daemon.faults.clear()
-    screen.press("s")
-    screen.expect_changing(0)
+    with patch.object(daemon.host.publisher, "publish"):
+        screen.expect("#sign").to_contain_text("Stale picture")
+        screen.expect(".panel canvas >> nth=0").to_have_css("filter", "grayscale(1)")
     screen.expect_state("Live")
-    daemon.faults.inject("camera", "disconnect", count=None)
+    faults.inject("camera", "disconnect", count=None)
     screen.expect("#sign").to_contain_text("Run failed")
     screen.expect("#vital-devices").to_contain_text("camera failed")
     screen.click("Log")
     screen.expect("#log .bad >> nth=0").to_contain_text("camera")
-    daemon.faults.clear()
+    faults.clear()
     screen.expect("#vital-devices").to_contain_text("1 healthy")

@@ -35,7 +35,8 @@ document.onkeydown = (event) => {
   const key = event.key?.toLowerCase() ?? "";
   const { target } = event;
   if (key === "escape") target.blur?.();
-  const typing = target.matches?.("input:not([type=checkbox], [type=range]), select");
+  const choosing = key !== "x" && target.matches?.("select");
+  const typing = choosing || target.matches?.("input:not([type=checkbox], [type=range])");
   const widgetsOwn = (key === " " && target.matches?.("button, input, summary")) || (key.startsWith("arrow") && target.type === "range");
   const held = event.repeat && !key.startsWith("arrow");
   if (!Object.hasOwn(KEYS, key) || typing || widgetsOwn || held || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -43,7 +44,7 @@ document.onkeydown = (event) => {
   KEYS[key]();
 };
 
-// A menu that kept the focus would take the next key as a choice, and Stop would not stop.
+// A menu that kept the focus would take the next key as a choice.
 document.addEventListener("change", ({ target }) => target.matches("select") && target.blur());
 
 on("daemon", ({ rig }) => {

@@ -8,11 +8,12 @@ import { on, state } from "./state.js";
 
 const form = el("div");
 const problem = el("p.error", { id: "settings-error" });
-const discard = el("button.quiet", {}, "Discard the edit");
-const refusal = el("div", {}, problem, discard);
+const again = el("button", {}, "Try again");
+const discard = el("button", {}, "Discard");
+const refusal = el("div.stack", {}, problem, el("div.row", {}, again, discard));
 export const settingsPage = { node: form };
 
-/** Edits that the daemon refused. They go again with the next, since some only hold together. */
+/** Edits that the daemon refused. They go with the next of their table, as some only hold together. */
 const unsent = new Set();
 
 function refresh() {
@@ -28,7 +29,10 @@ function refresh() {
 form.oninput = ({ target }) => Object.assign(target, { edited: true, shows: undefined });
 form.addEventListener("focusout", ({ target }) => (target.edited = false));
 
-form.onchange = async ({ target }) => {
+const tableOf = (input) => input.name.split(".")[0];
+
+async function submit(target) {
+  for (const input of unsent) if (tableOf(input) !== tableOf(target)) unsent.delete(input);
   const sending = [...unsent.add(target)];
   try {
     const { settings } = await command("set", Object.fromEntries(sending.map((input) => [input.name, input.read()])));
@@ -41,7 +45,10 @@ form.onchange = async ({ target }) => {
   }
   target.edited = false;
   refresh();
-};
+}
+
+form.onchange = ({ target }) => submit(target);
+again.onclick = () => submit([...unsent].at(-1));
 
 discard.onclick = () => {
   unsent.clear();

@@ -4,6 +4,7 @@ import { attempt, button, el, field, setText } from "./dom.js";
 import { bytes, duration, number, parse, typed } from "./format.js";
 import { command } from "./link.js";
 import { on } from "./state.js";
+import { nameSweep } from "./transport.js";
 
 const FIELDS = {
   wavelengths_nm: ["Wavelengths", "nm", "A list, or START:STOP:STEP"],
@@ -31,7 +32,7 @@ const action = (label, work) => {
   const trigger = button(label, () => attempt(trigger, error, work));
   return trigger;
 };
-const begin = action("Start sweep", () => sweep(false));
+const begin = action("Start sweep", () => sweep(true).then(nameSweep).then(() => sweep(false)));
 const pause = action("Pause", () => command("sweep_pause"));
 const resume = action("Resume", () => command("sweep_resume"));
 const abort = action("Abort", () => command("sweep_abort"));

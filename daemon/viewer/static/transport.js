@@ -16,9 +16,15 @@ sample.addEventListener("keydown", ({ key }) => key === "Enter" && sample.blur()
 const recording = () => ["armed", "recording"].includes(state.status?.recording.state);
 let switching = false;
 
+/** A sweep always records, and takes its name from a recording that was armed before it. */
+export async function nameSweep() {
+  if (state.status?.rig !== "lctf" || !sample.value || state.status.recording.state === "armed") return;
+  if (state.status.state === "idle") await command("record", { sample: sample.value });
+}
+
 export function start() {
   change({ hold: false });
-  command("start").catch(toast);
+  nameSweep().then(() => command("start")).catch(toast);
 }
 
 export const stop = () => command("stop").catch(toast);

@@ -42,6 +42,8 @@ const VITALS = {
     const steps = Object.keys(calibration?.report ?? {});
     if (!calibration && state.calibrates === false) return ["not used", "", "This rig has no calibration steps"];
     if (!calibration) return ["none", "warn", "No calibration is in force"];
+    const lacking = headers().flatMap(({ meta }) => Object.keys(meta).filter((key) => /_calibrated$/.test(key) && !meta[key]));
+    if (lacking.length) return ["partial", "warn", `Not yet: ${[...new Set(lacking)].join(", ").replaceAll("_", " ")}`];
     return [steps.length ? `${steps.length} step${steps.length > 1 ? "s" : ""}` : "loaded", "good", steps.join(", ")];
   },
 };
