@@ -44,23 +44,30 @@ def live(config: Config, plan: Plan) -> None:
         signal.signal(number, on_signal)
     with ExitStack() as stack:
         stack.enter_context(closing(host))
-        with compile_progress():
-            host.open()
-        serving = True
-        # A thread that wakes with a frame should not wait the default 5 ms for the interpreter,
-        # nor should any wait for the collector to walk the libraries' objects.
-        sys.setswitchinterval(0.001)
-        gc.freeze()
-        if config.metrics_port is not None:
-            from stokesd.daemon.metrics import metrics_server
+        # The lock keeps an early client from starting a run of its own ahead of the planned one.
+        with host.lock:
+            with compile_progress():
+                host.open()
+            serving = True
+            # A thread that wakes with a frame should not wait the default 5 ms for the
+            # interpreter, nor should any wait for the collector to walk the libraries' objects.
+            sys.setswitchinterval(0.001)
+            gc.freeze()
+            if config.metrics_port is not None:
+                from stokesd.daemon.metrics import metrics_server
 
-            stack.enter_context(metrics_server(host, config.metrics_port))
-        _announce(host)
-        if plan.record:
-            host.recorder.arm(frames=plan.frames)
-        if plan.start:
-            host.rig.start(host, plan.frames)
-        else:
+                stack.enter_context(metrics_server(host, config.metrics_port))
+            _log_rig(host)
+            if plan.record:
+                host.recorder.arm(frames=plan.frames)
+            if plan.start:
+                host.rig.start(host, plan.frames)
+        print(
+            f"{'simulated ' * host.devices.simulated}{host.rig.name} rig is ready: "
+            f"stream {host.publisher.endpoint} control {host.control.endpoint}",
+            flush=True,
+        )
+        if not plan.start:
             log.info("idle; `stokesd start` begins a run")
         if plan.viewer_port is not None:
             stack.enter_context(_viewer(host, plan.viewer_port))
@@ -74,17 +81,11 @@ def live(config: Config, plan: Plan) -> None:
         raise CommandError("device", f"the recording failed: {recording['reason']}")
 
 
-def _announce(host: Host) -> None:
+def _log_rig(host: Host) -> None:
     for name, identity in host.devices.identities().items():
         log.info("%s: %s %s %s", name, identity["vendor"], identity["model"], identity["serial"])
     for name, reason in host.setup.processor.refused.items():
         log.info("no %s: %s", name, reason)
-    kind = "simulated " if host.devices.simulated else ""
-    print(
-        f"{kind}{host.rig.name} rig is ready: "
-        f"stream {host.publisher.endpoint} control {host.control.endpoint}",
-        flush=True,
-    )
 
 
 @contextmanager
