@@ -95,7 +95,7 @@ def _point_spectrum(scene: Scene, frames: Frames, view: View) -> tuple[Plot, Val
     bands.sort(key=lambda band: band.wavelength_nm)
     stokes = np.array([band.frames["stokes"].data[:, row, column] for band in bands])
     plot = Plot(
-        "wavelength (nm)",
+        "nm",
         "",
         np.array([band.wavelength_nm for band in bands]),
         {},

@@ -41,7 +41,7 @@ def test_before_and_after_with_a_target_free_region_drawn_by_mouse(screen, clien
     def background():
         return client.status().settings["processing"]["background"]
 
-    screen.click("Start S")
+    screen.page.click("#start")
     screen.expect_changing(0)
     screen.expect_changing(1)
     screen.click("True aspect", "Target-free")

@@ -78,8 +78,8 @@ export class Chart {
       pen.fillRect(left, Math.round(toY(value)), right - left, 1);
     }
     write(pen, plot.x_label, right, bottom + 11, theme.soft, "right");
-    const room = right - pen.measureText(plot.x_label).width - 18;
-    for (const [value, text] of ticks(x0, x1, (right - left) / 48)) {
+    const room = right - pen.measureText(plot.x_label).width - 16;
+    for (const [value, text] of ticks(x0, x1, (right - left) / 42)) {
       if (toX(value) < room) write(pen, text, toX(value), bottom + 11, theme.faint, "center");
       pen.fillStyle = theme.faint;
       pen.fillRect(Math.round(toX(value)), bottom, 1, 3);

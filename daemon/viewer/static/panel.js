@@ -2,7 +2,7 @@
 
 import { contrastForm } from "./contrast.js";
 import { el, fitCanvas, select, setText, theme } from "./dom.js";
-import { duration, number, withUnit } from "./format.js";
+import { number, withUnit } from "./format.js";
 import { placement, visiblePart } from "./geometry.js";
 import { addGestures } from "./gestures.js";
 import { COLOUR_BAR_WIDTH, colourBar, crosshair, extentMarks, guide, hatch, rectangle, scaleBars } from "./marks.js";
@@ -11,7 +11,6 @@ import { RIGS } from "./rigs.js";
 import { catalogue, change, layerOf, panelFor, state } from "./state.js";
 import { targetFree } from "./target_free.js";
 
-const OLD_AFTER_S = 3;
 /** From this many screen pixels to one of the image, pixels are drawn as squares. */
 const CRISP_FROM = 3;
 
@@ -30,6 +29,7 @@ export class Panel {
   canvas = el("canvas");
   reading = el("output.reading");
   place = el("span.place");
+  setting = el("span.setting");
   tag = el("span.tag");
   note = el("div.note");
 
@@ -41,8 +41,8 @@ export class Panel {
     this.menu.value = layer;
     this.menu.onchange = () => this.show(this.menu.value);
     this.mode = el("button.quiet", { title: "Contrast and colours", onclick: () => this.toggleContrast() });
-    const head = el("div.head", {}, this.menu, this.tag, this.reading, this.place, this.mode);
-    this.node = el("section.panel", {}, head, this.canvas, this.note);
+    const head = el("div.head", {}, this.menu, this.setting, this.reading, this.place, this.mode);
+    this.node = el("section.panel", {}, head, this.canvas, this.tag, this.note);
     fitCanvas(this.canvas, (width, height) => {
       this.area = { width: Math.max(1, Math.floor(width) - COLOUR_BAR_WIDTH), height: Math.ceil(height) };
       this.drawnAs = this.barDrawnAs = null;
@@ -144,21 +144,27 @@ export class Panel {
     setText(this.reading, value || "");
     setText(this.place, axes.map((axis, at) => `${axis} ${reading.pixel[at]}`).join("  "));
     setText(this.tag, this.caveats().join(" · "));
-    this.tag.title = this.tag.textContent;
+    setText(this.setting, this.cameraSetting());
     setText(this.note, ready ? "" : (info?.layer === settings.layer && info.note) || waitingNote(settings.layer));
     setText(this.mode, settings.limits ? "fixed" : "auto");
     this.node.classList.toggle("selected", state.selected === this.index && state.panels.length > 1);
     this.contrast?.refresh();
   }
 
+  /** A sweep's camera is not at the wavelength of the band that the other panels show. */
+  cameraSetting() {
+    if (state.rig !== "lctf" || this.info?.product !== "raw" || !this.header) return "";
+    const { role, wavelength_nm, waveplate_deg } = this.header.meta;
+    if (role === "dark") return "dark";
+    return [wavelength_nm && `${number(wavelength_nm)} nm`, waveplate_deg?.toFixed(1).concat("°")].filter(Boolean).join(" · ");
+  }
+
   caveats() {
     const { header } = this;
     if (!header) return [];
     const live = !state.position && state.status;
-    const age = (Date.now() - header.time_ns / 1e6) / 1000;
     return [
       this.info.product === "estimated_stokes" && "estimated",
-      live && state.rig === "lctf" && age > OLD_AFTER_S && `${duration(age)} old`,
       header.meta.problem,
       live && header.meta.revision < state.status.revision && "earlier settings",
     ].filter(Boolean);

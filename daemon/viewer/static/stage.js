@@ -45,8 +45,10 @@ function arrange() {
       const side = Math.min(width / columns - COLOUR_BAR_WIDTH, (height / (count / columns) - HEAD_HEIGHT) * ratio);
       return sum + Math.max(side, 0) ** 2 / ratio;
     }, 0);
+  // Narrow panels cramp their headings, so they must gain a good deal.
+  const worth = (columns) => coverage(columns) * (width / columns < 330 ? 0.6 : 1);
   const options = [1, 2, 3, 4, 6].filter((columns) => count % columns === 0);
-  const best = options.reduce((a, b) => (coverage(b) > coverage(a) ? b : a));
+  const best = options.reduce((a, b) => (worth(b) > worth(a) ? b : a));
   if (root.columns !== best) root.style.gridTemplateColumns = `repeat(${best}, minmax(0, 1fr))`;
   root.columns = best;
 }

@@ -1,17 +1,18 @@
 // The slider below the images: a recording's frames, or a live cube's wavelengths.
 
 import { button, byId, el, press, setText } from "./dom.js";
-import { clamp, number } from "./format.js";
+import { clamp, duration, number } from "./format.js";
 import { backToLive } from "./recordings.js";
 import { change, on, state } from "./state.js";
 
 const [title, name, readout] = [el("h4"), el("span.hint"), el("output")];
+const age = el("span.hint.age");
 const slider = el("input", { type: "range", min: 0, ariaLabel: "Frame or wavelength" });
 const follow = button("Follow sweep", () => change({ wavelength: state.wavelength ? null : state.picture?.wavelength_nm }));
 const play = button("Play", () => setPlaying(!playing), "Space");
 const close = button("Back to live", backToLive);
 const steps = el("div.segments", {}, button("◂", () => step(-1), "Left arrow"), button("▸", () => step(1), "Right arrow"));
-byId("timeline").append(title, name, steps, slider, readout, play, follow, close);
+byId("timeline").append(title, name, steps, slider, readout, age, play, follow, close);
 let playing = false;
 
 function goTo(index) {
@@ -42,13 +43,16 @@ function refresh() {
   slider.value = position ? position.index : bands.indexOf(state.wavelength ?? picture?.wavelength_nm);
   const frame = picture?.recording && position && `${picture.recording.index + 1} of ${recording.count}`;
   const band = picture?.wavelength_nm && `${number(picture.wavelength_nm)} nm`;
+  const stokes = !position && (picture?.headers.stokes ?? picture?.headers.estimated_stokes);
+  setText(age, stokes ? `taken ${duration(Math.max(0, Date.now() / 1e3 - stokes.time_ns / 1e9))} ago` : "");
   setText(readout, [band, frame].filter(Boolean).join(" · "));
 }
 
 slider.oninput = () => goTo(slider.valueAsNumber);
 on("change", refresh);
+on("status", refresh);
+on("picture", refresh);
 on("painted", (picture) => {
-  refresh();
   const { position, recording } = state;
   if (!playing || (position && picture.recording?.index !== position.index)) return;
   if (position && position.index < recording.count - 1) step(1);
