@@ -15,7 +15,7 @@ RETARDATIONS = {"glass": 0.0, "EWP": 1.35, "QWP": np.pi}
 
 def gaussian(rng: np.random.Generator, *shape: int) -> Array:
     """Circular, with unit power."""
-    return rng.standard_normal((*shape, 2)).view(np.complex128)[..., 0] / np.sqrt(2)
+    return rng.normal(0, np.sqrt(0.5), (*shape, 2)).view(np.complex128)[..., 0]
 
 
 @dataclass(frozen=True)

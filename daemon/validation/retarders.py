@@ -41,7 +41,9 @@ def retardation(rng: np.random.Generator) -> Study:
         ]
         one = plates[0].measured(rng, _LINES, snr_db=5)
         each = psoct.cloude_pottier(one.field, separation=1, window=(1, 1)).retardation[:, 0]
-        running = [one.first(n).local("retardation", "expected_retardation") for n in counts]
+        running = [
+            one.first(n).local("retardation", "expected_retardation") for n in counts.tolist()
+        ]
         plot.plot(counts, each, ".", color="0.7", markersize=4, label="each A-line")
         plot.plot(counts, np.cumsum(each) / counts, label="mean")
         plot.plot(counts, [r.expected_retardation for r in running], label="E(R)")

@@ -23,8 +23,8 @@ def as_field(jones: ArrayLike, *, states: tuple[int, ...] = (1, 2)) -> NDArray[n
     if array.dtype.kind not in "cfiu":
         raise ValueError(f"a Jones field holds complex numbers, not {array.dtype}")
     with np.errstate(over="ignore"):
-        field = np.require(array, np.complex64, "CAE")
-    if np.ma.is_masked(jones):
+        field = np.require(array, np.complex64, ["C", "A", "E"])
+    if isinstance(jones, np.ma.MaskedArray):
         field = np.where(np.ma.getmaskarray(jones), np.complex64(np.nan), field)
     return field
 
@@ -42,7 +42,7 @@ def as_image(name: str, image: ArrayLike) -> NDArray[np.float32]:
     array = np.asarray(image)
     if array.ndim != 2 or array.dtype.kind not in "fiu":
         raise ValueError(f"{name} must be a real image (x, z), not {array.dtype} {array.shape}")
-    return np.require(array, np.float32, "CAE")
+    return np.require(array, np.float32, ["C", "A", "E"])
 
 
 def within_float32(jones: ArrayLike) -> tuple[ArrayLike, float]:

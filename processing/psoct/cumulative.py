@@ -132,7 +132,7 @@ def _at_surface(
         floor = None if noise is None else noise.sum(axis=(1, 2))
         top = surface(intensity(field, threads=threads), floor, threads=threads)
     else:
-        top = np.round(np.asarray(surface_px, np.float32))
+        top = np.asarray(surface_px, np.float32).round()
         if top.shape not in ((), (lines,)) or ((top < 0) | (top >= depths)).any():
             raise ValueError(f"surface_px must be one depth or {lines}, from 0 to {depths - 1}")
         top = np.broadcast_to(top, lines)

@@ -85,22 +85,31 @@ def characteristic(matrix: Pointer) -> Lanes:
     r = (m01 * m23 + m02 * m13 + m03 * m12) + 2 * (
         (d3 * c012 + d2 * c013) + (d1 * c023 + d0 * c123) - fours - d01 * d23
     )
-    return mean, p, q, r
+    return single(mean), p, q, r
 
 
 @inline
-def eigenvalues(mean: Lanes, p: Lanes, q: Lanes, r: Lanes) -> Lanes:
-    """The four roots, descending, by Ferrari's method."""
-    # The largest root of the resolvent cubic is the squared sum of the two largest deviations.
+def resolvent_angle(p: Lanes, q: Lanes, r: Lanes) -> tuple[Lanes, Lanes]:
+    """The roots of the quartic's resolvent cubic lie on a circle: its radius, and cos(3 angle)."""
     radius_squared = at_least(p * p * (1 / 9) + r * (4 / 3), 1e-100)
     radius = sqrt(radius_squared)
-    cosine = (p * (p * p * (1 / 27) - r * (4 / 3)) + 0.5 * q * q) / (radius * radius_squared)
-    resolvent = at_least(2 * radius * trisected(cosine) - p * (2 / 3), 1e-100)
+    return radius, (p * (p * p * (1 / 27) - r * (4 / 3)) + 0.5 * q * q) / (radius * radius_squared)
+
+
+@inline
+def resolvent_root(p: Lanes, radius: Lanes, cosine: Lanes) -> Lanes:
+    """The largest, which is the squared sum of the two largest deviations."""
+    return at_least(2 * radius * trisected(cosine) - p * (2 / 3), 1e-100)
+
+
+@inline
+def eigenvalues(mean: Lanes, p: Lanes, q: Lanes, resolvent: Lanes) -> Lanes:
+    """The four roots, descending, by Ferrari's method."""
     upper_sum = sqrt(resolvent)
     rest, skew = -2 * p - resolvent, 2 * q / upper_sum
     upper_gap = 0.5 * sqrt(at_least(single(rest + skew), 0))
     lower_gap = 0.5 * sqrt(at_least(single(rest - skew), 0))
-    upper, lower = single(mean + 0.5 * upper_sum), single(mean - 0.5 * upper_sum)
+    upper, lower = mean + 0.5 * single(upper_sum), mean - 0.5 * single(upper_sum)
     second = upper - upper_gap
     third = at_most(lower + lower_gap, second)
     return upper + upper_gap, second, third, at_most(lower - lower_gap, third)

@@ -35,7 +35,7 @@ _TRISECTION = _fitted(lambda u: np.cos(2 / 3 * np.arccos(u)), 13)  # within 3e-1
 
 @inline
 def _horner(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    """An even number of terms, in two interleaved chains: one alone keeps the multiplier waiting."""
+    """An even number of terms, in two chains: one alone would keep the multiplier waiting."""
     square = x * x
     odd, even = (
         coefficients[0] * square + coefficients[2],

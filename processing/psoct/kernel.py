@@ -76,61 +76,60 @@ def moving_window(
     sample_blocks = _blocks(tile + plan.window_z - 1)
     field_blocks = sample_blocks + _blocks(plan.separation)
     line_floats = (plan.groups * at.GROUP + 1) * tile
-    row_address = aligned(scratch)
-    row = pointer(row_address)
-    field = shift(row, TILE_BLOCKS * BLOCK)
+    row_addresses = aligned(scratch), aligned(scratch) + 4 * TILE_BLOCKS * BLOCK
+    rows = pointer(row_addresses[0]), pointer(row_addresses[1])
+    field = shift(rows[1], TILE_BLOCKS * BLOCK)
     samples = shift(field, window.FIELD_PLANES * field_blocks * WIDTH)
-    ring = shift(samples, at.BROKEN * sample_blocks * WIDTH)
-    levels, starts = np.empty(plan.window_x, np.int64), np.empty(plan.window_x, np.int64)
-    weights = np.empty(plan.window_x, np.float32)
-    before, after = plan.window_x // 2, (plan.window_x - 1) // 2
-    degree = 2 if plan.separation == 0 or plan.norm_weighting else 4  # of a sample, in amplitude
+    ring, places = shift(samples, at.BROKEN * sample_blocks * WIDTH), plan.window_x + 1
+    # Of the ring's A-lines, oldest first.
+    levels, starts = np.empty(places, np.int64), np.empty(places, np.int64)
+    weights = np.empty((2, 3, places), np.float32)
+    before, after = plan.window_x // 2, (plan.window_x + 1) // 2
     for z in range(0, depths, tile):
-        pixels = min(tile, depths - z)
-        taken = max(0, start - before)
-        for x in range(start, stop):
-            first, last = max(0, x - before), min(lines, x + after + 1)
-            while taken < last:
+        pixels, top = min(tile, depths - z), z - plan.window_z // 2 - plan.separation // 2
+        blocks, oldest, held = _blocks(pixels), max(0, start - before), 0
+        for x in range(start, stop, 2):
+            spent = max(0, x - before) - oldest
+            oldest, held = oldest + spent, held - spent
+            for i in range(held):
+                levels[i], starts[i] = levels[i + spent], starts[i + spent]
+            for taken in range(oldest + held, min(lines, x + 1 + after)):
                 line = shift(pointer(jones), taken * depths * 8)
-                top = z - plan.window_z // 2 - plan.separation // 2
-                peak = window.stage(line, depths, top, field, field_blocks, row)
-                place = taken % plan.window_x
-                levels[place] = window.level_of(peak, plan)
+                peak = window.stage(line, depths, top, field, field_blocks, rows[0])
+                levels[held], starts[held] = (
+                    window.level_of(peak, plan),
+                    taken % places * line_floats,
+                )
                 window.take_samples(
+                    shift(line, 8 * (depths + top)),
                     field,
                     field_blocks,
                     shift(pointer(noise.ctypes.data), z),
                     noise.shape[1] // WIDTH,
                     shift(pointer(reference.ctypes.data), 8 * (taken % len(reference))),
-                    levels[place],
+                    levels[held],
                     samples,
                     sample_blocks,
                     plan,
                 )
-                out = shift(ring, place * line_floats)
-                window.sum_depths(
-                    samples, sample_blocks, field, field_blocks, out, _blocks(pixels), plan
-                )
-                taken += 1
-            level, place = window.NO_LEVEL, first % plan.window_x
-            for i in range(last - first):
-                starts[i] = place
-                level = max(level, levels[place])
-                place = place + 1 if place + 1 < plan.window_x else 0
-            for i in range(last - first):
-                weights[i] = math.ldexp(1.0, degree * (levels[starts[i]] - level))
-                starts[i] *= line_floats
-            window.sum_lines(
-                ring, starts, weights, last - first, x - first, row, _blocks(pixels), plan
-            )
-            finish(row_address, pixels, x * depths + z, targets, plan)
+                out = shift(ring, starts[held])
+                window.sum_depths(samples, sample_blocks, field, field_blocks, out, blocks, plan)
+                held += 1
+            for i in range(2):
+                first, last = max(0, x + i - before - oldest), min(held, x + i + after - oldest)
+                window.weigh(weights[i], levels, held, first, last, plan)
+                own = shift(ring, starts[min(x + i - oldest, held - 1)])
+                window.mark(own, (last - first) * plan.window_z, rows[i], blocks, plan)
+            window.sum_lines(ring, starts, weights, held, rows[0], rows[1], blocks, plan)
+            for i in range(min(2, stop - x)):
+                finish(row_addresses[i], pixels, (x + i) * depths + z, targets, plan)
 
 
 def scratch_for(plan: Plan) -> NDArray[np.float32]:
     """One thread's working memory for `moving_window`."""
     reach = TILE_BLOCKS + 2 + (plan.window_z + plan.separation) // WIDTH
-    ring = plan.window_x * (plan.groups * at.GROUP + 1) * TILE_BLOCKS
-    slots = TILE_BLOCKS * at.SLOTS + (window.FIELD_PLANES + at.BROKEN) * reach + ring + 1
+    ring = (plan.window_x + 1) * (plan.groups * at.GROUP + 1) * TILE_BLOCKS
+    slots = 2 * TILE_BLOCKS * at.SLOTS + (window.FIELD_PLANES + at.BROKEN) * reach + ring + 1
     # The third group has slots that are summed whether or not they were filled.
     return (np.zeros if plan.groups > 2 else np.empty)(slots * WIDTH, np.float32)
 

@@ -17,6 +17,7 @@ from stokesd.processing.lanes import (
     dot,
     full,
     get,
+    get_double,
     pair,
     put,
     put_matrices,
@@ -32,6 +33,10 @@ from stokesd.processing.psoct.layout import Plan
 BLOCK = at.SLOTS * WIDTH
 """Floats from one block to the next."""
 
+# On the way to the eigenvalues, slots that are filled later hold the intermediate results.
+_MEAN = at.EIGENVALUES
+_P, _Q, _R, _COSINE = range(at.COMPONENTS, at.COMPONENTS + 8, 2)
+
 
 @inline
 def _four(block: Pointer, first: int) -> Lanes:
@@ -46,7 +51,7 @@ def _normalise(block: Pointer, plan: Plan) -> None:
     measured = trace + noise if plan.subtract_noise else trace
     usable = (measured > 2.0**-100) & (measured - noise > plan.min_signal_to_noise * noise)
     if plan.threshold > 0:  # A few stray pixels above it would read as perfectly uniform tissue.
-        usable = usable & (get(block, at.COUNT) > 0.25)
+        usable = usable & (get(block, at.COUNT) > 0.25 * get(block, at.PIXELS))
     broken = where(usable, get(block, at.BROKEN), math.nan)
     unit = 1 / measured + broken
     for slot in range(at.NOISE):
@@ -85,14 +90,18 @@ def _states(block: Pointer, plan: Plan) -> None:
 
 
 @inline
-def _entropy(block: Pointer, plan: Plan) -> None:
+def _probabilities(block: Pointer, plan: Plan) -> None:
     values = _four(block, at.EIGENVALUES)
     if plan.small_sample:
         values = entropy.small_sample(values, get(block, at.SAMPLES), get(block, at.CONTRAST))
     p = entropy.probabilities(values)
     for i in range(4):
         put(block, at.PROBABILITIES + i, p[i])
-    total = entropy.entropy(p)
+
+
+@inline
+def _entropy(block: Pointer, plan: Plan) -> None:
+    total = entropy.entropy(_four(block, at.PROBABILITIES))
     if plan.noise_entropy:  # Eq. 19, with the mean of the two forms of Eq. 34
         h1, h2, h1_given_2, h2_given_1 = _four(block, at.NOISE_ENTROPIES)
         total = total - 0.5 * (h1 + h2 + h1_given_2 + h2_given_1)
@@ -144,6 +153,37 @@ def has_signal(block: Pointer) -> bool:
 
 
 @inline
+def _eigenvalues(row: Pointer, end: int) -> None:
+    for start in range(0, end, BLOCK):
+        block = shift(row, start)
+        if has_signal(block):
+            mean, p, q, r = eigen.characteristic(block)
+            put(block, _MEAN, mean)
+            put(block, _P, p)
+            put(block, _Q, q)
+            put(block, _R, r)
+    for start in range(0, end, BLOCK):
+        block = shift(row, start)
+        if has_signal(block):
+            p, q, r = get_double(block, _P), get_double(block, _Q), get_double(block, _R)
+            radius, cosine = eigen.resolvent_angle(p, q, r)
+            put(block, _R, radius)
+            put(block, _COSINE, cosine)
+    for start in range(0, end, BLOCK):
+        block = shift(row, start)
+        if has_signal(block):
+            p, radius = get_double(block, _P), get_double(block, _R)
+            put(block, _R, eigen.resolvent_root(p, radius, get_double(block, _COSINE)))
+    for start in range(0, end, BLOCK):
+        block = shift(row, start)
+        if has_signal(block):
+            p, q, root = get_double(block, _P), get_double(block, _Q), get_double(block, _R)
+            values = eigen.eigenvalues(get(block, _MEAN), p, q, root)
+            for i in range(4):
+                put(block, at.EIGENVALUES + i, values[i])
+
+
+@inline
 def solve(row: Pointer, blocks: int, plan: Plan) -> None:
     end = blocks * BLOCK
     for start in range(0, end, BLOCK):
@@ -152,16 +192,14 @@ def solve(row: Pointer, blocks: int, plan: Plan) -> None:
             _states(shift(row, start), plan)
     if not (plan.entropy or plan.components):
         return
-    for start in range(0, end, BLOCK):
-        block = shift(row, start)
-        if has_signal(block):
-            mean, p, q, r = eigen.characteristic(block)
-            values = eigen.eigenvalues(mean, p, q, r)
-            for i in range(4):
-                put(block, at.EIGENVALUES + i, values[i])
-    for start in range(0, end, BLOCK):
-        if plan.entropy and has_signal(shift(row, start)):
-            _entropy(shift(row, start), plan)
+    _eigenvalues(row, end)
+    if plan.entropy:
+        for start in range(0, end, BLOCK):
+            if has_signal(shift(row, start)):
+                _probabilities(shift(row, start), plan)
+        for start in range(0, end, BLOCK):
+            if has_signal(shift(row, start)):
+                _entropy(shift(row, start), plan)
     for index in range(plan.components):
         for start in range(0, end, BLOCK):
             if has_signal(shift(row, start)):

@@ -91,7 +91,8 @@ def surface(
     power = _frozen(intensity)
     if noise is None:
         finite = power[np.isfinite(power)]
-        noise = max(np.quantile(finite, 0.05) * 3, 0) if finite.size else 0
+        # The sum of four elements' noise falls below a third of its mean that often.
+        noise = 3 * max(float(np.quantile(finite, 0.05)), 0.0) if finite.size else 0.0
     least = _ABOVE_NOISE * checks.as_noise(noise, power.shape[1:])
     out = np.empty(len(power), np.float32)
     over_rows(lambda a, b: _surface(power[a:b], least, out[a:b]), len(power), threads, grain=_GRAIN)

@@ -7,6 +7,9 @@ Each A-line of a tile has its own power-of-two scale, or the products would over
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stokesd.processing.jit import inline
 from stokesd.processing.lanes import (
     WIDTH,
@@ -18,8 +21,10 @@ from stokesd.processing.lanes import (
     get_matrices,
     magnitude,
     pair,
+    prefetch,
     put,
     shift,
+    slide,
     where,
 )
 from stokesd.processing.psoct import layout as at
@@ -96,6 +101,7 @@ def _noise(noise: Pointer, stride: int, gain: Lanes) -> Lanes:
 
 @inline
 def take_samples(
+    upcoming: Pointer,
     field: Pointer,
     field_blocks: int,
     noise: Pointer,
@@ -106,10 +112,15 @@ def take_samples(
     blocks: int,
     plan: Plan,
 ) -> None:
-    """Pair each staged depth with the one `separation` below it, or with the reference."""
+    """Pair each staged depth with the one `separation` below it, or with the reference.
+
+    Meanwhile the `upcoming` A-line is fetched from memory.
+    """
     scale = math.ldexp(1.0, -max(level, -126))
     noise_scale, threshold = plan.noise_unit * scale * scale, plan.threshold * scale * scale
     for block in range(blocks):
+        for part in range(8):
+            prefetch(shift(upcoming, (8 * block + part) * WIDTH))
         above = shift(field, block * WIDTH)
         below = shift(above, plan.separation)
         valid = (get(above, _PEAK * field_blocks) > 0) & (get(below, _PEAK * field_blocks) > 0)
@@ -163,6 +174,13 @@ def _zeros() -> Lanes:
 
 
 @inline
+def _seven(a: Lanes, b: Lanes) -> Lanes:
+    """The usual window's sum, in registers: a load that straddles two cache lines costs double."""
+    near = (a + slide(a, b, 1)) + (slide(a, b, 2) + slide(a, b, 3))
+    return near + ((slide(a, b, 4) + slide(a, b, 5)) + slide(a, b, 6))
+
+
+@inline
 def sum_depths(
     samples: Pointer,
     stride: int,
@@ -176,46 +194,81 @@ def sum_depths(
     one = full(1)
     slots = plan.groups * at.GROUP + 1
     own = shift(field, plan.window_z // 2 + plan.separation // 2)
-    for group in range(plan.groups):
-        for block in range(blocks):
+    for block in range(blocks):
+        for group in range(plan.groups):
             source = shift(samples, (group * at.GROUP * stride + block) * WIDTH)
+            first = block * slots + group * at.GROUP
+            if plan.window_z == 7:
+                for i in range(at.GROUP):
+                    put(
+                        out, first + i, _seven(get(source, i * stride), get(source, i * stride + 1))
+                    )
+                continue
             total = _zeros()
             for z in range(plan.window_z):
                 total = _added(total, shift(source, z), stride, one, one)
             for i in range(at.GROUP):
-                put(out, block * slots + group * at.GROUP + i, total[i])
-    for block in range(blocks):
+                put(out, first + i, total[i])
         put(out, (block + 1) * slots - 1, get(own, _BROKEN * field_blocks + block))
 
 
 @inline
 def sum_lines(
     ring: Pointer,
-    starts: Pointer,
-    weights: Pointer,
+    starts: NDArray[np.int64],
+    weights: NDArray[np.float32],
     lines: int,
-    own: int,
     out: Pointer,
+    other_out: Pointer,
     blocks: int,
     plan: Plan,
 ) -> None:
-    """Sum the ring's A-lines, which begin at `starts`, each brought to a common scale."""
+    """Sum the ring's A-lines, which begin at `starts`, with each of two rows of `weights`.
+
+    Two windows at once, since they share all but two A-lines and reading those is the cost.
+    """
     slots = plan.groups * at.GROUP + 1
-    pixels = full(lines * plan.window_z)
-    count_weight = 1 / pixels
     for block in range(blocks):
-        put(out, block * at.SLOTS + at.PIXELS, pixels)
         for group in range(plan.groups):
             source = shift(ring, (block * slots + group * at.GROUP) * WIDTH)
-            total = _zeros()
+            one = other = _zeros()
             for line in range(lines):
-                weight = full(weights[line])
-                last = weight if group == 0 else weight * weight if group == 1 else count_weight
-                total = _added(total, shift(source, starts[line]), 1, weight, last)
+                values = shift(source, starts[line])
+                a, b = full(weights[0, 0, line]), full(weights[1, 0, line])
+                one = _added(one, values, 1, a, full(weights[0, group, line]))
+                other = _added(other, values, 1, b, full(weights[1, group, line]))
             for i in range(at.GROUP):
-                put(out, block * at.SLOTS + group * at.GROUP + i, total[i])
-        put(
-            out,
-            block * at.SLOTS + at.BROKEN,
-            get(shift(ring, starts[own]), (block + 1) * slots - 1),
-        )
+                put(out, block * at.SLOTS + group * at.GROUP + i, one[i])
+                put(other_out, block * at.SLOTS + group * at.GROUP + i, other[i])
+
+
+@inline
+def weigh(
+    weights: NDArray[np.float32],
+    levels: NDArray[np.int64],
+    lines: int,
+    first: int,
+    last: int,
+    plan: Plan,
+) -> None:
+    """Bring A-lines `first` to `last` to one scale, and give the others no weight.
+
+    The rows of `weights` are for the last slot of each group: covariance, squared power and count.
+    """
+    degree = 2 if plan.separation == 0 or plan.norm_weighting else 4  # of a sample, in amplitude
+    level = NO_LEVEL
+    for line in range(first, last):
+        level = max(level, levels[line])
+    for line in range(lines):
+        inside = first <= line < last
+        weight = math.ldexp(1.0, degree * (levels[line] - level)) if inside else 0.0
+        weights[0, line], weights[1, line], weights[2, line] = weight, weight * weight, inside
+
+
+@inline
+def mark(line: Pointer, pixels: int, out: Pointer, blocks: int, plan: Plan) -> None:
+    """Give summed blocks the window's size, and the state of their own `line` of the ring."""
+    slots = plan.groups * at.GROUP + 1
+    for block in range(blocks):
+        put(out, block * at.SLOTS + at.PIXELS, full(pixels))
+        put(out, block * at.SLOTS + at.BROKEN, get(line, (block + 1) * slots - 1))

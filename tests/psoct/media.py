@@ -64,7 +64,7 @@ def speckle(rng, shape, correlation=(0, 0)):
 def tissue(
     rng, shape, shares=(1, 0, 0, 0), *, per_pixel=0.0, axis=0.0, correlation=(0, 0), fibres=True
 ):
-    """A uniform medium with a mean power of 1 per element, and `per_pixel` of double-pass retardation."""
+    """A uniform medium with a mean power of 1 per element. `per_pixel` is double-pass."""
     amplitudes = speckle(rng, (*shape, 4), correlation) * np.sqrt(2 * np.asarray(shares))
     way = retarder(np.arange(shape[1]) * per_pixel / 2, axis)
     before, after = (unitary(rng), unitary(rng)) if fibres else (np.eye(2), np.eye(2))
