@@ -27,7 +27,9 @@ def _oklch(lightness: ArrayLike, chroma: ArrayLike, hue_deg: ArrayLike) -> NDArr
     polar = np.asarray(chroma) * np.exp(1j * np.radians(hue_deg))
     lab = np.stack(np.broadcast_arrays(np.asarray(lightness), polar.real, polar.imag))
     linear = (_CONES_TO_LINEAR_RGB @ (_OKLAB_TO_CONES @ lab) ** 3).T.clip(0, 1)
-    return np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
+    return np.asarray(
+        np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
+    )
 
 
 def colour_maps() -> dict[str, list[list[int]]]:

@@ -34,8 +34,8 @@ class Feed:
         self._depths = (0.0, 1.0)
         self._frames: dict[str, Frame] = {}
         self._en_face, self._cube = EnFace(), Cube()
-        self._not_needed = ("", 0)
-        """A run, and how many of its recorded bands belong to earlier repeats."""
+        self._let_be: dict[str, int] = {}
+        """How many of a recording's bands need no fetching, beyond those of the current run."""
 
     def want(self, products: frozenset[str], depths: tuple[float, float]) -> None:
         """`depths` bound the en-face view, as fractions of an A-line."""
@@ -105,7 +105,8 @@ class Feed:
         return (status.instance, self._topics(status)) if status else ("", frozenset())
 
     def _drain(self, frames: EveryFrame, target: tuple[str, frozenset[str]]) -> None:
-        acquisition, pending = ("", -1), {}
+        acquisition = ("", -1)
+        pending: dict[str, Frame] = {}
         while not self._closed and self._target() == target:
             try:
                 frame = frames.receive(0.05)
@@ -128,20 +129,23 @@ class Feed:
         self._changed()
 
     def _catch_up(self, status: Status) -> None:
-        extra = status.model_extra or {}
-        recording, run = extra.get("recording", {}), status.run or ""
-        if not (extra.get("sweep") or {}).get("recording"):
+        sections, bands = status.model_extra or {}, self._cube.bands()
+        if not (sweep := sections["sweep"]):
             return
-        bands = self._cube.bands()
-        have = self._cube.received if bands and bands[-1].frames["stokes"].header.run == run else 0
-        have += self._not_needed[1] if self._not_needed[0] == run else 0
-        for product in STOKES_PRODUCTS:
-            if have < (written := recording.get("written", {}).get(product, 0)):
+        name, counts = sections["recording"].get("id", ""), sections["recording"].get("written", {})
+        product = max(STOKES_PRODUCTS, key=lambda product: counts.get(product, 0))
+        written = counts.get(product, 0)
+        following = bool(bands) and bands[-1].frames["stokes"].header.run == status.run
+        if self._cube.received * following + self._let_be.get(name, 0) >= written:
+            return
+        # A resumed sweep's recording names an earlier run than the stream does.
+        ours = following or sweep["state"] not in ("completed", "aborted", "failed")
 
-                def band(index: int, product: str = product) -> Frame:
-                    frame = fetch(self._client, recording["id"], product, index=index)[0]
-                    return replace(frame, header=frame.header.model_copy(update={"run": run}))
+        def band(index: int) -> Frame:
+            frame = fetch(self._client, name, product, index=index)[0]
+            header = frame.header.model_copy(update={"run": status.run})
+            return replace(frame, header=header) if ours else frame
 
-                self._cube.fill(band, reversed(range(written)))
-                self._not_needed = run, max(0, written - self._cube.received)
-                self._changed()
+        self._cube.fill(band, reversed(range(written)))
+        self._let_be = {name: max(0, written - self._cube.received * ours)}
+        self._changed()

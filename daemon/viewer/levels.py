@@ -35,7 +35,7 @@ def quantise(values: NDArray[Any], limits: Limits, full_scale: float | None = No
         scaled *= np.float32((LEVELS - 1) / (high - low))
         scaled += np.float32(1.5)
         scaled.clip(1, LEVELS, out=scaled)
-        levels = np.fmax(scaled, MASKED, out=scaled).astype(np.uint8)
+        levels: NDArray[np.uint8] = np.fmax(scaled, MASKED, out=scaled).astype(np.uint8)
     if full_scale is not None:
         levels[values >= full_scale] = SATURATED
     return levels.tobytes()

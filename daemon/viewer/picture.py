@@ -95,7 +95,7 @@ class Painter:
             shown = self._shown[at] = _Shown(panel.layer)
         if shown.image is None or shown.image.frame is not frames[layer.product]:
             shown.image, shown.sent_as = layer.image(frames), ()
-            shown.under = layer.under and layer.under.image(frames)
+            shown.under = layer.under.image(frames) if layer.under else None
         image = shown.image
         (rows, columns), frame = image.values.shape, image.frame
         shape = min(rows, panel.size[1]), min(columns, panel.size[0])
@@ -112,8 +112,8 @@ class Painter:
             shown.sent_as = sent_as
             values = shrunk(image.values, shape)
             shown.limits = panel.limits or self._automatic(shown, "colour", layer, image)
-            camera = frame.name == "raw" and scene.clip
-            planes.append(quantise(values, shown.limits, scene.clip[1] if camera else None))
+            full_scale = scene.clip[1] if scene.clip and frame.name == "raw" else None
+            planes.append(quantise(values, shown.limits, full_scale))
             if layer.under and shown.under:
                 limits = layer.under.limits or self._automatic(
                     shown, "brightness", layer.under, shown.under

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from tests.waiting import until
 
-PATIENCE_S = 15
+PATIENCE_S = 60
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",

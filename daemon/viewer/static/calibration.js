@@ -11,23 +11,45 @@ let cards = [];
 
 function card({ name, instruction, optional, options = {} }) {
   const [mark, report, outcome, error] = [el("span.place"), el("dl"), el("p.hint"), el("p.error")];
-  const inputs = Object.keys(options).map((key) => el("input", { name: key, placeholder: "default" }));
+  const inputs = Object.keys(options).map((key) =>
+    el("input", { name: key, placeholder: "default" }),
+  );
   let latest = null;
   const run = button("Measure", () =>
     attempt(run, error, async () => {
-      const given = inputs.filter((input) => input.value.trim()).map((input) => [input.name, parse(input.value)]);
+      const given = inputs
+        .filter((input) => input.value.trim())
+        .map((input) => [input.name, parse(input.value)]);
       outcome.textContent = "Measuring…";
-      const done = await command("calibrate", { ...Object.fromEntries(given), step: name }).finally(() => setText(outcome, ""));
+      const done = await command("calibrate", { ...Object.fromEntries(given), step: name }).finally(
+        () => setText(outcome, ""),
+      );
       latest = done.report;
-      outcome.textContent = done.repeat ? "Measure this step again." : done.path ? `Saved as ${done.path}` : "Measured.";
+      outcome.textContent = done.repeat
+        ? "Measure this step again."
+        : done.path
+          ? `Saved as ${done.path}`
+          : "Measured.";
     }),
   );
   const head = el("div.row", {}, el("h3", {}, labelled(name)[0]), el("span.grow", {}, mark), run);
-  const fields = inputs.map((input) => field(labelled(input.name)[0], input, labelled(input.name)[1], options[input.name]));
+  const fields = inputs.map((input) =>
+    field(labelled(input.name)[0], input, labelled(input.name)[1], options[input.name]),
+  );
   return {
-    node: el("div.item.stack", { id: `step-${name}` }, head, el("p.hint", {}, instruction), ...fields, report, outcome, error),
+    node: el(
+      "div.item.stack",
+      { id: `step-${name}` },
+      head,
+      el("p.hint", {}, instruction),
+      ...fields,
+      report,
+      outcome,
+      error,
+    ),
     name,
-    progress: ({ done, total }) => run.disabled && setText(outcome, `Measuring: ${done} of ${total}`),
+    progress: ({ done, total }) =>
+      run.disabled && setText(outcome, `Measuring: ${done} of ${total}`),
     show(calibration) {
       const inForce = calibration?.report[name];
       setText(mark, inForce ? "✓ in force" : optional ? "optional" : "");
@@ -46,7 +68,8 @@ on("daemon", async () => {
 });
 
 on("event", ({ subject, details }) => {
-  if (subject === "calibration_progress") cards.find((each) => each.name === details.step)?.progress(details);
+  if (subject === "calibration_progress")
+    cards.find((each) => each.name === details.step)?.progress(details);
 });
 
 on("status", (status) => status && cards.forEach((each) => each.show(status.calibration)));

@@ -7,11 +7,13 @@ import { write } from "./marks.js";
 const COLOURS = [theme.accent, theme.warn, "#c79bf2"];
 const MARGIN = { left: 46, right: 12, top: 8, bottom: 20 };
 
-function extent(lists) {
+function extent(lists, least = 0) {
   let [low, high] = [Infinity, -Infinity];
-  for (const list of lists) for (const v of list) if (v != null) [low, high] = [Math.min(low, v), Math.max(high, v)];
+  for (const list of lists)
+    for (const v of list) if (v != null) [low, high] = [Math.min(low, v), Math.max(high, v)];
   if (low > high) return [0, 1];
-  const pad = high - low > 1e-6 * Math.abs(high) ? 0 : Math.abs(high) / 20 || 1;
+  const flat = !least && high - low <= 1e-6 * Math.abs(high);
+  const pad = flat ? Math.abs(high) / 20 || 1 : Math.max(0, least - (high - low)) / 2;
   return [low - pad, high + pad];
 }
 
@@ -25,7 +27,14 @@ export class Chart {
   constructor(name, title, ...tools) {
     this.title = el("h3", {}, title);
     const head = el("div.head", {}, this.title, this.warning, this.legend, ...tools);
-    this.node = el("section.plot", { id: `plot-${name}` }, head, this.figures, this.canvas, this.note);
+    this.node = el(
+      "section.plot",
+      { id: `plot-${name}` },
+      head,
+      this.figures,
+      this.canvas,
+      this.note,
+    );
     fitCanvas(this.canvas, (width, height) => {
       this.size = { width, height };
       this.show(this.plot);
@@ -41,7 +50,7 @@ export class Chart {
       facts.flatMap(([label, text]) => [el("span", {}, label), el("b", {}, text)]),
     );
     refill(this.legend, [names.length > 1 ? names : [], plot?.y_label ?? ""], ([shown, y]) => {
-      const keys = shown.map((name, at) => el("span", {}, `━ ${name}`));
+      const keys = shown.map((name) => el("span", {}, `━ ${name}`));
       keys.forEach((key, at) => (key.style.color = COLOURS[at]));
       return [...keys, el("span.place", {}, y)];
     });
@@ -54,7 +63,7 @@ export class Chart {
 
   /** Round limits that stay put while the curves fit them fairly well. */
   steadyLimits(plot) {
-    const [low, high] = extent(Object.values(plot.series));
+    const [low, high] = extent(Object.values(plot.series), plot.y_least);
     const [was, is] = [this.limits, high - low];
     if (!was || low < was[0] || high > was[1] || was[1] - was[0] > 2.2 * is) {
       const step = roundDown(is / 4);
@@ -79,7 +88,7 @@ export class Chart {
     }
     write(pen, plot.x_label, right, bottom + 11, theme.soft, "right");
     const room = right - pen.measureText(plot.x_label).width - 16;
-    for (const [value, text] of ticks(x0, x1, (right - left) / 42)) {
+    for (const [value, text] of ticks(x0, x1, Math.min(9, (right - left) / 42))) {
       if (toX(value) < room) write(pen, text, toX(value), bottom + 11, theme.faint, "center");
       pen.fillStyle = theme.faint;
       pen.fillRect(Math.round(toX(value)), bottom, 1, 3);
@@ -105,7 +114,9 @@ export class Chart {
 
 function curve(pen, xs, ys, solid) {
   pen.beginPath();
-  ys.forEach((y, at) => y != null && (ys[at - 1] == null ? pen.moveTo(xs[at], y) : pen.lineTo(xs[at], y)));
+  ys.forEach(
+    (y, at) => y != null && (ys[at - 1] == null ? pen.moveTo(xs[at], y) : pen.lineTo(xs[at], y)),
+  );
   pen.stroke();
   ys.forEach((y, at) => {
     if (y == null || !(solid || (ys[at - 1] == null && ys[at + 1] == null))) return;
@@ -120,7 +131,7 @@ function curve(pen, xs, ys, solid) {
 /** For more samples than pixels: each column spans its samples, so that no spike is lost. */
 function envelope(pen, xs, ys) {
   pen.globalAlpha = 0.7;
-  for (let at = 0; at < xs.length - 1; ) {
+  for (let at = 0; at < xs.length - 1;) {
     const column = Math.floor(xs[at]);
     let [low, high] = [ys[at] ?? Infinity, ys[at] ?? -Infinity];
     while (at < xs.length - 1 && Math.floor(xs[at]) === column) {

@@ -3,14 +3,24 @@
 import { el, field, select } from "./dom.js";
 import { change, layerOf, panelFor } from "./state.js";
 
-const MAPS = { gray: "Gray", viridis: "Viridis", magma: "Magma", cividis: "Cividis", dusk: "Dusk", split: "Diverging" };
+const MAPS = {
+  gray: "Gray",
+  viridis: "Viridis",
+  magma: "Magma",
+  cividis: "Cividis",
+  dusk: "Dusk",
+  split: "Diverging",
+};
 
 export function contrastForm(panel) {
   const { settings } = panel;
-  const limitInput = (name) => el("input", { type: "number", step: "any", name, onchange: setByHand });
+  const limitInput = (name) =>
+    el("input", { type: "number", step: "any", name, onchange: setByHand });
   const [low, high] = [limitInput("low"), limitInput("high")];
   const automatic = el("input", { type: "checkbox", name: "automatic" });
-  const colours = select(layerOf(settings.layer).cyclic ? { wheel: "Cyclic" } : MAPS, { name: "colours" });
+  const colours = select(layerOf(settings.layer).cyclic ? { wheel: "Cyclic" } : MAPS, {
+    name: "colours",
+  });
   const reset = el("button", { onclick: () => set(panelFor(settings.layer)) }, "Reset");
 
   function set(values) {
@@ -24,9 +34,15 @@ export function contrastForm(panel) {
     if (valid) set({ limits: [low.valueAsNumber, high.valueAsNumber] });
   }
 
-  automatic.onchange = () => set({ limits: automatic.checked ? null : (panel.info?.limits ?? [0, 1]) });
+  automatic.onchange = () =>
+    set({ limits: automatic.checked ? null : (panel.info?.limits ?? [0, 1]) });
   colours.onchange = () => set({ colours: colours.value });
-  const rows = [field("Automatic", automatic), field("Upper", high), field("Lower", low), field("Colours", colours)];
+  const rows = [
+    field("Automatic", automatic),
+    field("Upper", high),
+    field("Lower", low),
+    field("Colours", colours),
+  ];
   const node = el("div.contrast.stack", {}, ...rows, reset);
   node.refresh = () => {
     const limits = settings.limits ?? panel.info?.limits ?? ["", ""];

@@ -5,7 +5,12 @@ import { described, labelled, parse } from "./format.js";
 import { command } from "./link.js";
 import { on } from "./state.js";
 
-const MOVES = { rotator: "angle_deg", filter: "wavelength_nm", camera: "exposure_s", spectrometer: "exposure_s" };
+const MOVES = {
+  rotator: "angle_deg",
+  filter: "wavelength_nm",
+  camera: "exposure_s",
+  spectrometer: "exposure_s",
+};
 const node = el("div.stack");
 export const devicesPage = { node };
 let cards = {};
@@ -13,19 +18,29 @@ let cards = {};
 function card(name, { kind }) {
   const [health, identity, position, error] = [el("span"), el("p.hint"), el("dl"), el("p.error")];
   const action = (label, key, value) => {
-    const trigger = button(label, () => attempt(trigger, error, () => command("set", { [`devices.${name}.${key}`]: value() })));
+    const trigger = button(label, () =>
+      attempt(trigger, error, () => command("set", { [`devices.${name}.${key}`]: value() })),
+    );
     return trigger;
   };
   const controls = [];
   if (MOVES[kind]) {
     const [label, unit] = labelled(MOVES[kind]);
-    const input = el("input.grow", { name: `${name}.${MOVES[kind]}`, placeholder: `${label} (${unit})`, size: 1 });
+    const input = el("input.grow", {
+      name: `${name}.${MOVES[kind]}`,
+      placeholder: `${label} (${unit})`,
+      size: 1,
+    });
     const move = action(kind === "rotator" ? "Move" : "Set", MOVES[kind], () => parse(input.value));
     input.addEventListener("keydown", ({ key }) => key === "Enter" && move.click());
     controls.push(input, move);
   }
   if (kind === "rotator") controls.push(action("Home", "home", () => true));
-  if (kind === "shutter") controls.push(action("Open", "beam", () => true), action("Close", "beam", () => false));
+  if (kind === "shutter")
+    controls.push(
+      action("Open", "beam", () => true),
+      action("Close", "beam", () => false),
+    );
   const head = el("div.row", {}, el("h3.grow", {}, name), health);
   const moves = controls.length > 0 && el("div.row", {}, ...controls);
   return {
@@ -42,8 +57,12 @@ function card(name, { kind }) {
 }
 
 on("daemon", ({ devices }) => {
-  cards = Object.fromEntries(Object.entries(devices).map(([name, device]) => [name, card(name, device)]));
+  cards = Object.fromEntries(
+    Object.entries(devices).map(([name, device]) => [name, card(name, device)]),
+  );
   node.replaceChildren(...Object.values(cards).map((each) => each.node));
 });
 
-on("status", (status) => Object.entries(status?.devices ?? {}).forEach(([name, device]) => cards[name].show(device)));
+on("status", (status) =>
+  Object.entries(status?.devices ?? {}).forEach(([name, device]) => cards[name].show(device)),
+);

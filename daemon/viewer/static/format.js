@@ -11,7 +11,10 @@ export function number(value, digits = 4) {
 }
 
 /** A unit that is a phrase is left to the colour bar. */
-export const withUnit = (text, unit) => (unit === "°" ? `${text}°` : unit.includes(" ") ? text : `${text} ${unit}`.trim());
+export const withUnit = (text, unit) =>
+  unit === "°" ? `${text}°` : unit.includes(" ") ? text : `${text} ${unit}`.trim();
+
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export function duration(seconds) {
   const whole = Math.round(seconds);
@@ -32,17 +35,31 @@ export function plain(value) {
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (Array.isArray(value)) return value.map(plain).join(", ");
   if (typeof value === "string") return value;
-  return Object.entries(value).map(([key, inner]) => `${key} ${plain(inner)}`).join(", ");
+  return Object.entries(value)
+    .map(([key, inner]) => `${key} ${plain(inner)}`)
+    .join(", ");
 }
 
-const UNITS = { deg: "°", rad: "rad", nm: "nm", um: "µm", mm: "mm", s: "s", hz: "Hz", db: "dB", px: "px" };
+const UNITS = {
+  deg: "°",
+  rad: "rad",
+  nm: "nm",
+  um: "µm",
+  mm: "mm",
+  s: "s",
+  hz: "Hz",
+  db: "dB",
+  px: "px",
+};
 
 /** `min_snr_db` gives `["Min SNR", "dB"]`. */
 export function labelled(key) {
   const words = key.split("_");
   let unit = words.length > 1 && Object.hasOwn(UNITS, words.at(-1)) ? UNITS[words.pop()] : "";
   if (unit && words.length > 1 && words.at(-1) === "per") unit = words.pop() && `1/${unit}`;
-  const text = words.join(" ").replace(/\b(snr|dopu|rms|fwhm|psf)\b/g, (word) => word.toUpperCase());
+  const text = words
+    .join(" ")
+    .replace(/\b(snr|dopu|rms|fwhm|psf)\b/g, (word) => word.toUpperCase());
   return [text.length > 1 ? text[0].toUpperCase() + text.slice(1) : text, unit];
 }
 
@@ -55,7 +72,8 @@ export const described = (values) =>
 /** What `parse` reads back unchanged. */
 export function typed(value) {
   if (value == null) return "";
-  if (Array.isArray(value) && value.length > 1 && value.every(Number.isFinite)) return value.join(", ");
+  if (Array.isArray(value) && value.length > 1 && value.every(Number.isFinite))
+    return value.join(", ");
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
@@ -86,7 +104,8 @@ export function ticks(low, high, most, step = roundDown((2.5 * (high - low)) / m
   return Array.from({ length: count }, (_, at) => {
     const value = (first + at) * step;
     const long = decimals > 4 || Math.abs(value) >= 1e5;
-    const text = long && value ? Number(value.toPrecision(3)).toExponential() : value.toFixed(decimals);
+    const text =
+      long && value ? Number(value.toPrecision(3)).toExponential() : value.toFixed(decimals);
     return [value, text.replace("-", "−")];
   });
 }

@@ -10,7 +10,9 @@ const WHOLE = { factor: 1, x: 0.5, y: 0.5 };
 function zoomOf(info, area) {
   if (state.zoom[info.space]) return state.zoom[info.space];
   const spare = area.width / area.height / (aspect(info) ?? Infinity);
-  return info.space === "z,x" && !state.zoom.whole && spare > 2.5 ? { factor: Math.min(spare, 2.5), x: 0.5, y: 0 } : WHOLE;
+  return info.space === "z,x" && !state.zoom.whole && spare > 2.5
+    ? { factor: Math.min(spare, 2.5), x: 0.5, y: 0 }
+    : WHOLE;
 }
 
 /** Width over height; null if the image has none, as a spectrum does, and should fill its panel. */
@@ -44,6 +46,11 @@ export function moveView(info, area, at, pointer, ratio = 1) {
   const before = zoomOf(info, area).factor;
   const most = Math.max(4, (before * MAX_PIXEL_SIZE * info.shape[0]) / box.width);
   const factor = clamp(before * ratio, 1, most);
-  const middle = (room, size, axis) => at[axis] + ((room / 2 - pointer[axis]) * before) / (size * factor);
-  state.zoom[info.space] = { factor, x: middle(area.width, box.width, 0), y: middle(area.height, box.height, 1) };
+  const middle = (room, size, axis) =>
+    at[axis] + ((room / 2 - pointer[axis]) * before) / (size * factor);
+  state.zoom[info.space] = {
+    factor,
+    x: middle(area.width, box.width, 0),
+    y: middle(area.height, box.height, 1),
+  };
 }

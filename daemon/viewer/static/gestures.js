@@ -15,7 +15,10 @@ export function addGestures(panel) {
   function locate(event) {
     const box = placement(panel.info, panel.area);
     const pointer = [event.offsetX, event.offsetY];
-    return { pointer, at: [(pointer[0] - box.left) / box.width, (pointer[1] - box.top) / box.height] };
+    return {
+      pointer,
+      at: [(pointer[0] - box.left) / box.width, (pointer[1] - box.top) / box.height],
+    };
   }
 
   canvas.onpointerdown = (event) => {
@@ -31,10 +34,14 @@ export function addGestures(panel) {
     if (!panel.ready) return;
     const { pointer, at } = locate(event);
     const { space } = panel.info;
-    if (drag) drag.moved ||= Math.hypot(...pointer.map((p, axis) => p - drag.pointer[axis])) > CLICK_SLACK_PX;
+    if (drag)
+      drag.moved ||=
+        Math.hypot(...pointer.map((p, axis) => p - drag.pointer[axis])) > CLICK_SLACK_PX;
     if (drag?.moved && drag.tool === "pan") moveView(panel.info, panel.area, drag.at, pointer);
     else if (drag?.moved) {
-      const corners = [Math.min, Math.max].flatMap((pick) => at.map((a, axis) => clamp(pick(a, drag.at[axis]), 0, 1)));
+      const corners = [Math.min, Math.max].flatMap((pick) =>
+        at.map((a, axis) => clamp(pick(a, drag.at[axis]), 0, 1)),
+      );
       state.draft = { space, tool: drag.tool, corners };
     }
     change({ cursor: inside(at) && pointer[0] < panel.area.width ? { at, space } : null });
@@ -42,8 +49,10 @@ export function addGestures(panel) {
 
   canvas.onpointerup = () => {
     const { draft } = state;
-    if (drag && !drag.moved && inside(drag.at)) Object.assign(state, { point: drag.at, pointSpace: panel.info.space });
-    if (draft?.tool === "region") Object.assign(state, { region: draft.corners, regionSpace: draft.space });
+    if (drag && !drag.moved && inside(drag.at))
+      Object.assign(state, { point: drag.at, pointSpace: panel.info.space });
+    if (draft?.tool === "region")
+      Object.assign(state, { region: draft.corners, regionSpace: draft.space });
     if (draft?.tool === "target-free") setTargetFree(draft.corners);
     canvas.onpointercancel();
   };

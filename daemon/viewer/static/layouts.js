@@ -16,17 +16,28 @@ export function setPanels(panels) {
 /** Keeps the first panels, and adds layers that are not on screen yet. */
 export function setPanelCount(count) {
   const shown = state.panels.map((panel) => panel.layer);
-  const spare = [...new Set([...Object.values(RIGS[state.rig].layouts).flat(), ...Object.keys(layerTitles()), ...shown])];
+  const spare = [
+    ...new Set([
+      ...Object.values(RIGS[state.rig].layouts).flat(),
+      ...Object.keys(layerTitles()),
+      ...shown,
+    ]),
+  ];
   const more = [...spare.filter((layer) => !shown.includes(layer)), ...spare].map(panelFor);
-  setPanels(count === 1 ? [state.panels[state.selected]] : [...state.panels, ...more].slice(0, count));
+  setPanels(
+    count === 1 ? [state.panels[state.selected]] : [...state.panels, ...more].slice(0, count),
+  );
 }
 
 /** A layout's panels, less those that this daemon cannot give, for which others stand in. */
 export function layout(name) {
-  const refused = state.position || state.rig === "lctf" ? {} : (state.status?.refused_products ?? {});
+  const refused =
+    state.position || state.rig === "lctf" ? {} : (state.status?.refused_products ?? {});
   const usable = (key) => !(catalogue.layers[state.rig][key].product in refused);
   const wanted = RIGS[state.rig].layouts[name];
-  const spare = Object.keys(catalogue.layers[state.rig]).filter((key) => usable(key) && !wanted.includes(key));
+  const spare = Object.keys(catalogue.layers[state.rig]).filter(
+    (key) => usable(key) && !wanted.includes(key),
+  );
   const others = spare.filter((key) => key !== "en_face");
   return wanted.map((key) => (usable(key) ? key : (others.shift() ?? key)));
 }
@@ -34,7 +45,14 @@ export function layout(name) {
 export function showRig(rig) {
   if (rig === state.rig) return;
   stored = "";
-  Object.assign(state, { rig, plots: RIGS[rig].plots, zoom: {}, region: null, wavelength: null, tool: "pan" });
+  Object.assign(state, {
+    rig,
+    plots: RIGS[rig].plots,
+    zoom: {},
+    region: null,
+    wavelength: null,
+    tool: "pan",
+  });
   Object.assign(state, { point: [0.5, rig.endsWith("oct") ? 0.25 : 0.5], pointSpace: "" });
   const first = Object.keys(RIGS[rig].layouts)[0];
   setPanels(JSON.parse(localStorage.getItem(storageKey())) ?? layout(first).map(panelFor));

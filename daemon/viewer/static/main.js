@@ -37,9 +37,20 @@ document.onkeydown = (event) => {
   if (key === "escape") target.blur?.();
   const choosing = key !== "x" && target.matches?.("select");
   const typing = choosing || target.matches?.("input:not([type=checkbox], [type=range])");
-  const widgetsOwn = (key === " " && target.matches?.("button, input, summary")) || (key.startsWith("arrow") && target.type === "range");
+  const widgetsOwn =
+    (key === " " && target.matches?.("button, input, summary")) ||
+    (key.startsWith("arrow") && target.type === "range");
   const held = event.repeat && !key.startsWith("arrow");
-  if (!Object.hasOwn(KEYS, key) || typing || widgetsOwn || held || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (
+    !Object.hasOwn(KEYS, key) ||
+    typing ||
+    widgetsOwn ||
+    held ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey
+  )
+    return;
   event.preventDefault();
   KEYS[key]();
 };
@@ -48,7 +59,12 @@ document.onkeydown = (event) => {
 document.addEventListener("change", ({ target }) => target.matches("select") && target.blur());
 
 on("daemon", ({ rig }) => {
-  const pages = { Settings: settingsPage, Devices: devicesPage, Calibrate: calibrationPage, Files: recordingsPage };
+  const pages = {
+    Settings: settingsPage,
+    Devices: devicesPage,
+    Calibrate: calibrationPage,
+    Files: recordingsPage,
+  };
   tabs(byId("controls"), rig === "lctf" ? { Sweep: sweepPage, ...pages } : pages);
 });
 tabs(byId("facts"), { Frame: framePage, Log: logPage });

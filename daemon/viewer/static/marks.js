@@ -38,25 +38,47 @@ export function scaleBars(pen, info, box, seen) {
     const micrometres = info.spacing_um[axis];
     const perPixel = (info.shape[axis] * (micrometres ?? 1)) / size;
     const length = roundDown(perPixel * Math.min(110, (axis ? seen.height : seen.width) / 4));
-    const [amount, unit] = !micrometres ? [length, "px"] : length < 1000 ? [length, "µm"] : [length / 1000, "mm"];
-    return { perPixel, micrometres, size: length / perPixel, text: `${+amount.toPrecision(3)} ${unit}` };
+    const [amount, unit] = !micrometres
+      ? [length, "px"]
+      : length < 1000
+        ? [length, "µm"]
+        : [length / 1000, "mm"];
+    return {
+      perPixel,
+      micrometres,
+      size: length / perPixel,
+      text: `${+amount.toPrecision(3)} ${unit}`,
+    };
   });
   const [across, down] = bars;
-  const alike = !across.micrometres === !down.micrometres && Math.abs(across.perPixel / down.perPixel - 1) < 0.01;
+  const alike =
+    !across.micrometres === !down.micrometres &&
+    Math.abs(across.perPixel / down.perPixel - 1) < 0.01;
   const [x, y] = [seen.left + 10, Math.round(seen.top + seen.height - 11)];
-  const strokes = [[x, y, across.size, 2], ...(alike ? [] : [[x, y + 2 - down.size, 2, down.size]])];
+  const strokes = [
+    [x, y, across.size, 2],
+    ...(alike ? [] : [[x, y + 2 - down.size, 2, down.size]]),
+  ];
   pen.fillStyle = "#000a";
-  for (const [left, top, width, height] of strokes) pen.fillRect(left - 1, top - 1, width + 2, height + 2);
+  for (const [left, top, width, height] of strokes)
+    pen.fillRect(left - 1, top - 1, width + 2, height + 2);
   pen.fillStyle = "#fff";
   for (const stroke of strokes) pen.fillRect(...stroke);
   label(pen, across.text, x + across.size + 7, y + 1, "#fff");
   if (!alike) label(pen, down.text, x + 1, y - down.size - 9, "#fff");
 }
 
-export function colourBar(pen, left, height, { limits: [low, high], unit }, colours, masked) {
+export function colourBar(
+  pen,
+  left,
+  height,
+  { limits: [low, high], unit },
+  colours,
+  { masked, composite },
+) {
   pen.fillStyle = theme.card;
   pen.fillRect(left, 0, COLOUR_BAR_WIDTH, height);
-  const [x, top, bottom] = [left + 8, 22, height - (masked ? 28 : 10)];
+  const [x, top, bottom] = [left + 8, 22, height - (masked || composite ? 28 : 10)];
   const gradient = pen.createLinearGradient(0, bottom, 0, top);
   const table = catalogue.colours[colours];
   for (let at = 0; at < table.length; at += 11) {
@@ -64,14 +86,16 @@ export function colourBar(pen, left, height, { limits: [low, high], unit }, colo
   }
   pen.fillStyle = gradient;
   pen.fillRect(x, top, 9, bottom - top);
-  const step = unit === "°" && high - low >= 90 && high - low <= 360 ? (high - low > 90 ? 45 : 15) : undefined;
+  const step =
+    unit === "°" && high - low >= 90 && high - low <= 360 ? (high - low > 90 ? 45 : 15) : undefined;
   for (const [value, text] of ticks(low, high, Math.min(8, (bottom - top) / 30), step)) {
     const y = Math.round(bottom - ((value - low) / (high - low)) * (bottom - top));
     write(pen, text, x + 14, y, theme.soft);
     pen.fillRect(x + 9, y, 3, 1);
   }
   const room = COLOUR_BAR_WIDTH - 10;
-  if (pen.measureText(unit).width <= room) write(pen, unit === "°" ? "deg" : unit, x, 8, theme.soft);
+  if (pen.measureText(unit).width <= room)
+    write(pen, unit === "°" ? "deg" : unit, x, 8, theme.soft);
   else {
     pen.save();
     pen.translate(left + COLOUR_BAR_WIDTH - 7, (top + bottom) / 2);
@@ -79,19 +103,30 @@ export function colourBar(pen, left, height, { limits: [low, high], unit }, colo
     write(pen, unit, 0, 0, theme.faint, "center");
     pen.restore();
   }
-  if (!masked) return;
-  hatch(pen, { left: x, top: height - 17, width: 9, height: 9 });
-  Object.assign(pen, { strokeStyle: "#4b5a6d", lineWidth: 1 }).strokeRect(x - 0.5, height - 17.5, 10, 10);
+  if (composite) Object.assign(pen, { fillStyle: "#777" }).fillRect(x, height - 17, 9, 9);
+  else if (masked) hatch(pen, { left: x, top: height - 17, width: 9, height: 9 });
+  else return;
+  Object.assign(pen, { strokeStyle: "#4b5a6d", lineWidth: 1 }).strokeRect(
+    x - 0.5,
+    height - 17.5,
+    10,
+    10,
+  );
   write(pen, "mask", x + 14, height - 12, theme.faint);
 }
 
 /** Thumbs at the edges, as of a scroll bar, so that a zoomed view is never taken for the whole. */
 export function extentMarks(pen, box, seen) {
   const [across, down] = [seen.width / box.width, seen.height / box.height];
-  const [left, top] = [seen.left + (seen.left - box.left) * across, seen.top + (seen.top - box.top) * down];
+  const [left, top] = [
+    seen.left + (seen.left - box.left) * across,
+    seen.top + (seen.top - box.top) * down,
+  ];
   pen.fillStyle = theme.accent;
-  if (across < 0.99) pen.fillRect(left, seen.top + seen.height - 2, Math.max(6, seen.width * across), 2);
-  if (down < 0.99) pen.fillRect(seen.left + seen.width - 2, top, 2, Math.max(6, seen.height * down));
+  if (across < 0.99)
+    pen.fillRect(left, seen.top + seen.height - 2, Math.max(6, seen.width * across), 2);
+  if (down < 0.99)
+    pen.fillRect(seen.left + seen.width - 2, top, 2, Math.max(6, seen.height * down));
 }
 
 /** Strokes the current path so that it shows on any colour. */
@@ -100,12 +135,20 @@ function outline(pen, colour) {
   Object.assign(pen, { strokeStyle: colour, lineWidth: 1 }).stroke();
 }
 
-const onScreen = (box, x, y) => [Math.floor(box.left + x * box.width) + 0.5, Math.floor(box.top + y * box.height) + 0.5];
+const onScreen = (box, x, y) => [
+  Math.floor(box.left + x * box.width) + 0.5,
+  Math.floor(box.top + y * box.height) + 0.5,
+];
 
 export function crosshair(pen, box, at, colour) {
   const [x, y] = onScreen(box, ...at);
   pen.beginPath();
-  for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+  for (const [dx, dy] of [
+    [1, 0],
+    [-1, 0],
+    [0, 1],
+    [0, -1],
+  ]) {
     pen.moveTo(x + 3 * dx, y + 3 * dy);
     pen.lineTo(x + 9 * dx, y + 9 * dy);
   }

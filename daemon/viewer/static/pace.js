@@ -8,7 +8,10 @@ let newest = 0;
 let freshAt = 0;
 
 on("painted", (picture) => {
-  const taken = Math.max(0, ...Object.values(picture.headers).map((header) => header.time_ns / 1e6));
+  const taken = Math.max(
+    0,
+    ...Object.values(picture.headers).map((header) => header.time_ns / 1e6),
+  );
   if (picture.recording || !taken || taken === newest) return;
   [newest, freshAt] = [taken, performance.now()];
   const paint = { at: freshAt, latency_ms: Date.now() - taken };

@@ -5,7 +5,16 @@ import { el, fitCanvas, select, setText, theme } from "./dom.js";
 import { number, withUnit } from "./format.js";
 import { placement, visiblePart } from "./geometry.js";
 import { addGestures } from "./gestures.js";
-import { COLOUR_BAR_WIDTH, colourBar, crosshair, extentMarks, guide, hatch, rectangle, scaleBars } from "./marks.js";
+import {
+  COLOUR_BAR_WIDTH,
+  colourBar,
+  crosshair,
+  extentMarks,
+  guide,
+  hatch,
+  rectangle,
+  scaleBars,
+} from "./marks.js";
 import { Raster } from "./raster.js";
 import { RIGS } from "./rigs.js";
 import { catalogue, change, layerOf, panelFor, state } from "./state.js";
@@ -16,7 +25,9 @@ const CRISP_FROM = 3;
 
 /** The rig's layers, and any further products that the daemon has. */
 export function layerTitles() {
-  const titles = Object.fromEntries(Object.entries(catalogue.layers[state.rig]).map(([key, l]) => [key, l.title]));
+  const titles = Object.fromEntries(
+    Object.entries(catalogue.layers[state.rig]).map(([key, l]) => [key, l.title]),
+  );
   const covered = Object.values(catalogue.layers[state.rig]).map((layer) => layer.product);
   for (const name of Object.keys(state.status?.rig === state.rig ? state.status.products : {})) {
     if (!covered.includes(name) && !RIGS[state.rig].notLayers?.test(name)) titles[name] ??= name;
@@ -40,11 +51,17 @@ export class Panel {
     this.menu = select({ ...layerTitles(), [layer]: layerOf(layer).title }, { ariaLabel: "Layer" });
     this.menu.value = layer;
     this.menu.onchange = () => this.show(this.menu.value);
-    this.mode = el("button.quiet", { title: "Contrast and colours", onclick: () => this.toggleContrast() });
+    this.mode = el("button.quiet", {
+      title: "Contrast and colours",
+      onclick: () => this.toggleContrast(),
+    });
     const head = el("div.head", {}, this.menu, this.setting, this.reading, this.place, this.mode);
     this.node = el("section.panel", {}, head, this.canvas, this.tag, this.note);
     fitCanvas(this.canvas, (width, height) => {
-      this.area = { width: Math.max(1, Math.floor(width) - COLOUR_BAR_WIDTH), height: Math.ceil(height) };
+      this.area = {
+        width: Math.max(1, Math.floor(width) - COLOUR_BAR_WIDTH),
+        height: Math.ceil(height),
+      };
       this.drawnAs = this.barDrawnAs = null;
       this.draw();
       change();
@@ -53,7 +70,9 @@ export class Panel {
   }
 
   get ready() {
-    return Boolean(this.area && this.info?.shape && this.info.layer === this.settings.layer && this.raster.bytes);
+    return Boolean(
+      this.area && this.info?.shape && this.info.layer === this.settings.layer && this.raster.bytes,
+    );
   }
 
   get header() {
@@ -75,7 +94,9 @@ export class Panel {
   /** What the server needs to know; see `Panel` in messages.py. */
   request() {
     const box = this.ready ? placement(this.info, this.area) : null;
-    const size = box ? [box.width, box.height].map((side) => Math.ceil(side * devicePixelRatio)) : undefined;
+    const size = box
+      ? [box.width, box.height].map((side) => Math.ceil(side * devicePixelRatio))
+      : undefined;
     return { layer: this.settings.layer, limits: this.settings.limits, size };
   }
 
@@ -93,7 +114,16 @@ export class Panel {
     const pen = this.canvas.getContext("2d");
     const box = ready && placement(info, area);
     const { cursor, point, region, draft, showPlots } = state;
-    const drawnAs = JSON.stringify([box, settings.colours, cursor, point, region, draft, showPlots]);
+    const drawnAs = JSON.stringify([
+      box,
+      settings.colours,
+      cursor,
+      point,
+      region,
+      draft,
+      showPlots,
+      state.pointSpace,
+    ]);
     if (drawnAs === this.drawnAs) return;
     this.drawnAs = drawnAs;
     Object.assign(pen, { fillStyle: theme.well, font: `11px ${theme.sans}` });
@@ -107,13 +137,21 @@ export class Panel {
     pen.clip();
     if (raster.masked) hatch(pen, seen);
     raster.colour(settings.colours);
-    pen.imageSmoothingEnabled = Math.min(box.width / info.shape[0], box.height / info.shape[1]) < CRISP_FROM;
+    pen.imageSmoothingEnabled =
+      Math.min(box.width / info.shape[0], box.height / info.shape[1]) < CRISP_FROM;
     pen.drawImage(raster.canvas, box.left, box.top, box.width, box.height);
     this.annotate(pen, box, seen);
     pen.restore();
 
-    const barDrawnAs = JSON.stringify([info.limits, info.unit, settings.colours, raster.masked]);
-    if (barDrawnAs !== this.barDrawnAs) colourBar(pen, area.width, area.height, info, settings.colours, raster.masked);
+    const barDrawnAs = JSON.stringify([
+      info.limits,
+      info.unit,
+      settings.colours,
+      raster.masked,
+      raster.composite,
+    ]);
+    if (barDrawnAs !== this.barDrawnAs)
+      colourBar(pen, area.width, area.height, info, settings.colours, raster);
     this.barDrawnAs = barDrawnAs;
   }
 
@@ -121,12 +159,17 @@ export class Panel {
     const { space } = this.info;
     const { cursor, point, region, draft } = state;
     const meta = this.header.meta;
-    if (space === "line,x") guide(pen, box, seen, [0, (meta.scan_line + 0.5) / meta.scan_lines], 0, theme.good);
-    else if (state.showPlots && state.rig !== "lctf") guide(pen, box, seen, point, +(space !== "y,x"), theme.accent);
+    if (space === "line,x")
+      guide(pen, box, seen, [0, (meta.scan_line + 0.5) / meta.scan_lines], 0, theme.good);
+    else if (state.showPlots && state.rig !== "lctf")
+      guide(pen, box, seen, point, +(space !== "y,x"), theme.accent);
     if (this.hasPoint) crosshair(pen, box, point, theme.accent);
-    if (targetFree() && draft?.tool !== "target-free") rectangle(pen, box, targetFree(), theme.good, "target-free");
-    if (region && state.regionSpace === space && draft?.tool !== "region") rectangle(pen, box, region, theme.warn);
-    if (draft?.space === space) rectangle(pen, box, draft.corners, draft.tool === "region" ? theme.warn : theme.good);
+    if (targetFree() && draft?.tool !== "target-free")
+      rectangle(pen, box, targetFree(), theme.good, "target-free");
+    if (region && state.regionSpace === space && draft?.tool !== "region")
+      rectangle(pen, box, region, theme.warn);
+    if (draft?.space === space)
+      rectangle(pen, box, draft.corners, draft.tool === "region" ? theme.warn : theme.good);
     if (cursor?.space === space) crosshair(pen, box, cursor.at, "#fff");
     scaleBars(pen, this.info, box, seen);
     extentMarks(pen, box, seen);
@@ -138,16 +181,24 @@ export class Panel {
 
   caption() {
     const { info, ready, settings } = this;
-    const reading = ready && (state.cursor ? state.cursor.space === info.space : this.hasPoint) && info.reading;
-    const value = reading && (reading.value == null ? "masked" : withUnit(number(reading.value), info.unit));
+    const reading =
+      ready && (state.cursor ? state.cursor.space === info.space : this.hasPoint) && info.reading;
+    const value =
+      reading && (reading.value == null ? "masked" : withUnit(number(reading.value), info.unit));
     const axes = reading ? info.space.split(",").reverse() : [];
     setText(this.reading, value || "");
     setText(this.place, axes.map((axis, at) => `${axis} ${reading.pixel[at]}`).join("  "));
     setText(this.tag, this.caveats().join(" · "));
     setText(this.setting, this.cameraSetting());
-    setText(this.note, ready ? "" : (info?.layer === settings.layer && info.note) || waitingNote(settings.layer));
+    setText(
+      this.note,
+      ready ? "" : (info?.layer === settings.layer && info.note) || waitingNote(settings.layer),
+    );
     setText(this.mode, settings.limits ? "fixed" : "auto");
-    this.node.classList.toggle("selected", state.selected === this.index && state.panels.length > 1);
+    this.node.classList.toggle(
+      "selected",
+      state.selected === this.index && state.panels.length > 1,
+    );
     this.contrast?.refresh();
   }
 
@@ -156,7 +207,9 @@ export class Panel {
     if (state.rig !== "lctf" || this.info?.product !== "raw" || !this.header) return "";
     const { role, wavelength_nm, waveplate_deg } = this.header.meta;
     if (role === "dark") return "dark";
-    return [wavelength_nm && `${number(wavelength_nm)} nm`, waveplate_deg?.toFixed(1).concat("°")].filter(Boolean).join(" · ");
+    return [wavelength_nm && `${number(wavelength_nm)} nm`, waveplate_deg?.toFixed(1).concat("°")]
+      .filter(Boolean)
+      .join(" · ");
   }
 
   caveats() {
@@ -175,6 +228,7 @@ function waitingNote(layer) {
   if (!state.status || state.position) return "";
   if (state.hold) return "Not in the held picture";
   const sweeping = state.rig === "lctf" && layer !== "raw";
-  if (state.status.state === "running") return sweeping ? "Waiting for a complete band" : "Waiting for a frame";
+  if (state.status.state === "running")
+    return sweeping ? "Waiting for a complete band" : "Waiting for a frame";
   return sweeping ? "Run a sweep to see this" : "Start to see this";
 }

@@ -3,7 +3,8 @@
 import { catalogue } from "./state.js";
 
 const SATURATED = [255, 48, 48];
-const pack = ([r, g, b], gain = 1) => 0xff000000 | ((b * gain) << 16) | ((g * gain) << 8) | (r * gain);
+const pack = ([r, g, b], gain = 1) =>
+  0xff000000 | ((b * gain) << 16) | ((g * gain) << 8) | (r * gain);
 const tables = new Map();
 
 /** A pixel for each byte. A composite has two bytes, and is gray where only its colour is masked. */
@@ -40,7 +41,8 @@ export class Raster {
     const pixels = table(name, this.composite);
     const out = new Int32Array(this.image.data.buffer);
     const count = out.length;
-    if (this.composite) for (let i = 0; i < count; i++) out[i] = pixels[bytes[i] | (bytes[count + i] << 8)];
+    if (this.composite)
+      for (let i = 0; i < count; i++) out[i] = pixels[bytes[i] | (bytes[count + i] << 8)];
     else for (let i = 0; i < count; i++) out[i] = pixels[bytes[i]];
     this.canvas.getContext("2d").putImageData(this.image, 0, 0);
   }

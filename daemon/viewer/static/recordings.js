@@ -1,6 +1,7 @@
 // The recordings in the daemon's data folder.
 
 import { button, el } from "./dom.js";
+import { counted } from "./format.js";
 import { showRig } from "./layouts.js";
 import { command } from "./link.js";
 import { RIGS } from "./rigs.js";
@@ -12,9 +13,16 @@ export const recordingsPage = { node, shown: list };
 function open(recording) {
   // Steps go by the product with the fewest frames, such as a sweep's bands.
   const held = Object.entries(recording.frames).filter(([, count]) => count);
-  const [product, count] = held.sort(([a, m], [b, n]) => m - n || +/stokes/.test(b) - +/stokes/.test(a))[0];
+  const [product, count] = held.sort(
+    ([a, m], [b, n]) => m - n || +/stokes/.test(b) - +/stokes/.test(a),
+  )[0];
   const position = { id: recording.id, rig: recording.rig, product, index: 0 };
-  Object.assign(state, { position, recording: { ...recording, count }, hold: false, wavelength: null });
+  Object.assign(state, {
+    position,
+    recording: { ...recording, count },
+    hold: false,
+    wavelength: null,
+  });
   showRig(recording.rig);
   change();
 }
@@ -27,9 +35,13 @@ export function backToLive() {
 
 function line(recording) {
   const frames = Math.max(0, ...Object.values(recording.frames));
-  const facts = [new Date(recording.created).toLocaleString(), `${frames} frames`];
+  const facts = [new Date(recording.created).toLocaleString(), counted(frames, "frame")];
   if (recording.outcome !== "completed") facts.push(recording.outcome);
-  const properties = { onclick: () => open(recording), title: recording.path, disabled: !frames || !RIGS[recording.rig] };
+  const properties = {
+    onclick: () => open(recording),
+    title: recording.path,
+    disabled: !frames || !RIGS[recording.rig],
+  };
   const name = el("b", {}, recording.sample || recording.id);
   return el("button.recording", properties, name, el("span.place", {}, facts.join(" · ")));
 }

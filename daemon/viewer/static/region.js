@@ -7,14 +7,31 @@ import { change, layerOf, state } from "./state.js";
 
 const MAX_ROWS = 20000;
 const MAX_DRAWN = 400;
-const COLUMNS = ["time_s", "seq", "revision", "wavelength_nm", "mean", "deviation", "pixels", "masked"];
+const COLUMNS = [
+  "time_s",
+  "seq",
+  "revision",
+  "wavelength_nm",
+  "mean",
+  "deviation",
+  "pixels",
+  "masked",
+];
 
 export class RegionChart {
   rows = [];
 
   constructor() {
-    this.clear = el("button.quiet", { onclick: () => change({ region: null }), title: "Use the whole image" }, "clear");
-    const save = el("button.quiet", { onclick: () => this.save(), title: "Save these statistics" }, "CSV");
+    this.clear = el(
+      "button.quiet",
+      { onclick: () => change({ region: null }), title: "Use the whole image" },
+      "clear",
+    );
+    const save = el(
+      "button.quiet",
+      { onclick: () => this.save(), title: "Save these statistics" },
+      "CSV",
+    );
     this.chart = new Chart("region", "Region", this.clear, save);
   }
 
@@ -23,9 +40,20 @@ export class RegionChart {
     if (!info) return void (this.latest = null);
     const { time_ns, seq, meta } = picture.headers[info.product];
     const source = picture.recording?.id ?? state.instance;
-    const subject = JSON.stringify([info.layer, info.product, info.statistics.region, source, state.wavelength]);
+    const subject = JSON.stringify([
+      info.layer,
+      info.product,
+      info.statistics.region,
+      source,
+      state.wavelength,
+    ]);
     if (subject !== this.subject) Object.assign(this, { subject, rows: [] });
-    const row = { time_s: time_ns / 1e9, seq, revision: meta.revision, wavelength_nm: picture.wavelength_nm };
+    const row = {
+      time_s: time_ns / 1e9,
+      seq,
+      revision: meta.revision,
+      wavelength_nm: picture.wavelength_nm,
+    };
     Object.assign(this, { info, latest: Object.assign(row, info.statistics) });
     const before = this.rows.findLastIndex((other) => other.time_s <= row.time_s);
     if (this.rows[before]?.time_s !== row.time_s) this.rows.splice(before + 1, 0, row);
@@ -46,6 +74,7 @@ export class RegionChart {
       x_limits: [Math.min(x[0], -5), 0],
       y_label: info.unit === "°" ? "deg" : info.unit,
       series: { mean: rows.map((row) => row.mean) },
+      y_least: latest.deviation / 20,
       facts: {
         mean: withUnit(number(latest.mean), info.unit),
         SD: number(latest.deviation, 3),
@@ -59,6 +88,9 @@ export class RegionChart {
     const lines = [COLUMNS, ...this.rows.map((row) => COLUMNS.map((column) => row[column]))];
     const unit = this.info.unit === "°" ? "deg" : this.info.unit;
     const name = [this.info.layer.split("+")[0], unit, "statistics"].filter(Boolean).join("-");
-    download(`${name.replace(/[^\w-]/g, "_")}.csv`, new Blob([lines.join("\n"), "\n"], { type: "text/csv" }));
+    download(
+      `${name.replace(/[^\w-]/g, "_")}.csv`,
+      new Blob([lines.join("\n"), "\n"], { type: "text/csv" }),
+    );
   }
 }

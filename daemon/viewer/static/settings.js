@@ -35,7 +35,10 @@ async function submit(target) {
   for (const input of unsent) if (tableOf(input) !== tableOf(target)) unsent.delete(input);
   const sending = [...unsent.add(target)];
   try {
-    const { settings } = await command("set", Object.fromEntries(sending.map((input) => [input.name, input.read()])));
+    const { settings } = await command(
+      "set",
+      Object.fromEntries(sending.map((input) => [input.name, input.read()])),
+    );
     Object.assign(state.status ?? {}, { settings });
     sending.forEach((input) => unsent.delete(input));
     refusal.remove();
@@ -60,8 +63,12 @@ on("daemon", async (status) => {
   unsent.clear();
   try {
     const schemas = await command("schema");
-    const tables = Object.keys(status.settings).filter((name) => Object.keys(schemas[name]?.properties ?? {}).length);
-    const groups = tables.map((name, at) => group(labelled(name)[0], rows(schemas[name], schemas[name], name), at === 0));
+    const tables = Object.keys(status.settings).filter(
+      (name) => Object.keys(schemas[name]?.properties ?? {}).length,
+    );
+    const groups = tables.map((name, at) =>
+      group(labelled(name)[0], rows(schemas[name], schemas[name], name), at === 0),
+    );
     form.replaceChildren(...groups);
     refresh();
   } catch (error) {

@@ -22,9 +22,12 @@ function staleFor({ sweep, frame_rate_hz }) {
     const key = `${sweep.recording} ${sweep.done}`;
     if (key !== progress.key) progress = { key, at: performance.now() };
     const stuck_s = (performance.now() - progress.at) / 1000;
-    return stuck_s > SWEEP_STALE_AFTER_S + 2 * exposure_s && silent_s > SWEEP_STALE_AFTER_S ? stuck_s : 0;
+    return stuck_s > SWEEP_STALE_AFTER_S + 2 * exposure_s && silent_s > SWEEP_STALE_AFTER_S
+      ? stuck_s
+      : 0;
   }
-  const period_s = frames * Math.max(exposure_s, frame_rate_hz ? Math.min(1 / frame_rate_hz, 2) : 0);
+  const period_s =
+    frames * Math.max(exposure_s, frame_rate_hz ? Math.min(1 / frame_rate_hz, 2) : 0);
   const allowed_s = sweeping ? SWEEP_STALE_AFTER_S + 2 * exposure_s : STALE_AFTER_S + 2 * period_s;
   return silent_s > allowed_s ? silent_s : 0;
 }
@@ -33,21 +36,29 @@ function staleFor({ sweep, frame_rate_hz }) {
 function verdict() {
   const { status, connected } = state;
   if (status === undefined) return ["waiting", "Connecting", ""];
-  if (!connected) return ["gone", "Viewer stopped", state.problem || "Start it again, and this page will reconnect."];
+  if (!connected)
+    return [
+      "gone",
+      "Viewer stopped",
+      state.problem || "Start it again, and this page will reconnect.",
+    ];
   if (!status || performance.now() - state.statusAt > MUTE_AFTER_MS) {
     return ["gone", "No daemon", `${state.problem ?? ""} This page will reconnect by itself.`];
   }
-  if (state.position) return ["playback", "Recording", "not live"];
+  if (state.position) return ["playback", "Playback", "not live"];
   if (state.hold) return ["held", "Held", "not live; press H to release"];
   const { age_s } = pace();
   const shown = age_s == null ? "" : `last frame ${duration(age_s)} ago`;
   const end = status.runs.at(-1);
-  if (status.state === "idle" && end?.outcome === "failed") return ["stale", "Run failed", end.reason];
+  if (status.state === "idle" && end?.outcome === "failed")
+    return ["stale", "Run failed", end.reason];
   if (status.state === "idle") return ["stopped", "Stopped", shown];
   if (status.sweep?.state === "paused") return ["held", "Paused", shown];
   if (status.sweep?.state === "waiting") return ["held", "Between repeats", shown];
   const silent_s = staleFor(status);
-  return silent_s ? ["stale", "Stale picture", `No new frame for ${duration(silent_s)}`] : ["live", "Live", ""];
+  return silent_s
+    ? ["stale", "Stale picture", `No new frame for ${duration(silent_s)}`]
+    : ["live", "Live", ""];
 }
 
 function update() {
@@ -69,6 +80,9 @@ function watch() {
 }
 
 on("status", update);
-on("change", () => (state.hold || state.position || document.body.dataset.picture !== "live") && update());
+on(
+  "change",
+  () => (state.hold || state.position || document.body.dataset.picture !== "live") && update(),
+);
 document.addEventListener("visibilitychange", watch);
 watch();

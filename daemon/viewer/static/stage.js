@@ -38,11 +38,16 @@ function tellView() {
 /** As many columns as make the images largest. */
 function arrange() {
   const count = panels.length;
-  const ratios = panels.map((panel) => (panel.ready && aspect(panel.info)) || (state.rig.endsWith("oct") ? 2 : 1.1));
+  const ratios = panels.map(
+    (panel) => (panel.ready && aspect(panel.info)) || (state.rig.endsWith("oct") ? 2 : 1.1),
+  );
   const { width, height } = root.box ?? { width: 0, height: 0 };
   const coverage = (columns) =>
     ratios.reduce((sum, ratio) => {
-      const side = Math.min(width / columns - COLOUR_BAR_WIDTH, (height / (count / columns) - HEAD_HEIGHT) * ratio);
+      const side = Math.min(
+        width / columns - COLOUR_BAR_WIDTH,
+        (height / (count / columns) - HEAD_HEIGHT) * ratio,
+      );
       return sum + Math.max(side, 0) ** 2 / ratio;
     }, 0);
   // Narrow panels cramp their headings, so they must gain a good deal.

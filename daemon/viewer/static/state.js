@@ -54,6 +54,15 @@ export function change(values = {}) {
 
 /** A product with no layer of its own is shown as it is. */
 export const layerOf = (key) =>
-  catalogue.layers[state.rig]?.[key] ?? { title: key, product: key, colours: "viridis", limits: null };
+  catalogue.layers[state.rig]?.[key] ?? {
+    title: key,
+    product: key,
+    colours: "viridis",
+    limits: null,
+  };
 
-export const panelFor = (layer) => ({ layer, limits: layerOf(layer).limits, colours: layerOf(layer).colours });
+export const panelFor = (layer) => ({
+  layer,
+  limits: layerOf(layer).limits,
+  colours: layerOf(layer).colours,
+});

@@ -17,33 +17,67 @@ const FIELDS = {
 const GOING = ["running", "pausing", "paused", "waiting"];
 
 const inputs = Object.keys(FIELDS).map((name) => el("input", { name, autocomplete: "off" }));
-const [estimate, where, error] = [el("p.hint", { id: "sweep-estimate" }), el("p.hint"), el("p.error")];
+const [estimate, where, error] = [
+  el("p.hint", { id: "sweep-estimate" }),
+  el("p.hint"),
+  el("p.error"),
+];
 const [phase, left] = [el("h3.grow", { id: "sweep-state" }), el("span.hint")];
 const problems = el("p.error");
 const bar = el("progress", { value: 0 });
 
 async function sweep(dry_run) {
-  const given = inputs.filter((input) => input.value.trim()).map((input) => [input.name, parse(input.value)]);
-  const { frames, duration_s, size_bytes, warnings } = await command("sweep", { plan: Object.fromEntries(given), dry_run });
-  estimate.textContent = [`${frames} frames, ${duration(duration_s)}, ${bytes(size_bytes)}.`, ...warnings].join(" ");
+  const given = inputs
+    .filter((input) => input.value.trim())
+    .map((input) => [input.name, parse(input.value)]);
+  const { frames, duration_s, size_bytes, warnings } = await command("sweep", {
+    plan: Object.fromEntries(given),
+    dry_run,
+  });
+  estimate.textContent = [
+    `${frames} frames, ${duration(duration_s)}, ${bytes(size_bytes)}.`,
+    ...warnings,
+  ].join(" ");
 }
 
 const action = (label, work) => {
   const trigger = button(label, () => attempt(trigger, error, work));
   return trigger;
 };
-const begin = action("Start sweep", () => sweep(true).then(nameSweep).then(() => sweep(false)));
+const begin = action("Start sweep", () =>
+  sweep(true)
+    .then(nameSweep)
+    .then(() => sweep(false)),
+);
 const pause = action("Pause", () => command("sweep_pause"));
 const resume = action("Resume", () => command("sweep_resume"));
 const abort = action("Abort", () => command("sweep_abort"));
 begin.classList.add("go", "grow");
 
-const progress = el("div.item.stack", {}, el("div.row", {}, phase, left), bar, where, problems, el("div.row", {}, pause, resume, abort));
-const fields = inputs.map((input) => field(FIELDS[input.name][0], input, ...FIELDS[input.name].slice(1)));
+const progress = el(
+  "div.item.stack",
+  {},
+  el("div.row", {}, phase, left),
+  bar,
+  where,
+  problems,
+  el("div.row", {}, pause, resume, abort),
+);
+const fields = inputs.map((input) =>
+  field(FIELDS[input.name][0], input, ...FIELDS[input.name].slice(1)),
+);
 const preview = action("Preview", () => command("preview"));
 preview.title = "Run the camera alone, to focus and to move devices by hand";
-const buttons = el("div.row", {}, preview, action("Estimate", () => sweep(true)), begin);
-export const sweepPage = { node: el("div.stack", {}, progress, ...fields, buttons, estimate, error) };
+const buttons = el(
+  "div.row",
+  {},
+  preview,
+  action("Estimate", () => sweep(true)),
+  begin,
+);
+export const sweepPage = {
+  node: el("div.stack", {}, progress, ...fields, buttons, estimate, error),
+};
 
 /** An even series as START:STOP:STEP. */
 function brief(value) {
@@ -54,7 +88,8 @@ function brief(value) {
 
 on("status", (status) => {
   if (status?.rig !== "lctf") return;
-  for (const input of inputs) input.placeholder = brief(status.settings.acquisition[input.name]) || "default";
+  for (const input of inputs)
+    input.placeholder = brief(status.settings.acquisition[input.name]) || "default";
   const now = status.sweep;
   progress.hidden = !now;
   if (!now) return;

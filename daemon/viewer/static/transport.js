@@ -1,12 +1,20 @@
 // Start, stop and record.
 
 import { byId, el, press, select, setText, toast } from "./dom.js";
-import { bytes, duration } from "./format.js";
+import { bytes, counted, duration } from "./format.js";
 import { command } from "./link.js";
 import { change, on, state } from "./state.js";
 
-const sample = el("input.grow", { id: "sample", placeholder: "Sample name", ariaLabel: "Sample name", maxLength: 200 });
-const contents = select({ default: "Raw", shown: "Raw + shown" }, { id: "contents", title: "What to record" });
+const sample = el("input.grow", {
+  id: "sample",
+  placeholder: "Sample name",
+  ariaLabel: "Sample name",
+  maxLength: 200,
+});
+const contents = select(
+  { default: "Raw", shown: "Raw + shown" },
+  { id: "contents", title: "What to record" },
+);
 const progress = el("p.hint", { id: "recording-progress" });
 const space = el("span.place", { id: "space-left" });
 const head = el("div.row", {}, el("h4.grow", {}, "Recording"), space);
@@ -18,13 +26,16 @@ let switching = false;
 
 /** A sweep always records, and takes its name from a recording that was armed before it. */
 export async function nameSweep() {
-  if (state.status?.rig !== "lctf" || !sample.value || state.status.recording.state === "armed") return;
+  if (state.status?.rig !== "lctf" || !sample.value || state.status.recording.state === "armed")
+    return;
   if (state.status.state === "idle") await command("record", { sample: sample.value });
 }
 
 export function start() {
   change({ hold: false });
-  nameSweep().then(() => command("start")).catch(toast);
+  nameSweep()
+    .then(() => command("start"))
+    .catch(toast);
 }
 
 export const stop = () => command("stop").catch(toast);
@@ -32,11 +43,16 @@ export const stop = () => command("stop").catch(toast);
 export async function toggleRecording() {
   if (switching) return;
   switching = true;
-  const shown = state.picture?.panels.map((panel) => panel.product).filter((name) => state.status?.products[name]);
+  const shown = state.picture?.panels
+    .map((panel) => panel.product)
+    .filter((name) => state.status?.products[name]);
   const products = contents.value === "shown" ? [...new Set(["raw", ...(shown ?? [])])] : null;
   try {
-    const now = await (recording() ? command("record_stop") : command("record", { sample: sample.value, products }));
-    if (state.status) show({ ...state.status, recording: Object.assign(state.status.recording, now) });
+    const now = await (recording()
+      ? command("record_stop")
+      : command("record", { sample: sample.value, products }));
+    if (state.status)
+      show({ ...state.status, recording: Object.assign(state.status.recording, now) });
   } catch (error) {
     toast(error);
   }
@@ -44,11 +60,11 @@ export async function toggleRecording() {
 }
 
 function describe({ state: phase, id, outcome, reason, frames, elapsed_s, bytes: size }) {
-  const amount = `${duration(elapsed_s)} · ${frames} frames · ${bytes(size)}`;
+  const amount = `${duration(elapsed_s)} · ${counted(frames, "frame")} · ${bytes(size)}`;
   if (phase === "armed") return "Armed: recording begins with the next run.";
   if (phase !== "idle") return phase === "recording" ? amount : `Finishing · ${amount}`;
   if (!id) return "Nothing recorded yet.";
-  return outcome === "failed" ? `Failed: ${reason}` : `Saved ${frames} frames as ${id}`;
+  return outcome === "failed" ? `Failed: ${reason}` : `Saved ${counted(frames, "frame")} as ${id}`;
 }
 
 function show(status) {

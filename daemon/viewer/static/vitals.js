@@ -1,7 +1,7 @@
 // The header: what must always be visible.
 
 import { byId, el, refill, setText } from "./dom.js";
-import { number, plain } from "./format.js";
+import { counted, number, plain } from "./format.js";
 import { pace } from "./pace.js";
 import { RIGS } from "./rigs.js";
 import { on, state } from "./state.js";
@@ -12,7 +12,9 @@ const headers = () => Object.values(state.picture?.headers ?? {});
 /** Each gives its text, its tone and its tooltip. */
 const VITALS = {
   Rate({ frame_rate_hz, frame, rig }) {
-    const lines = rig.endsWith("oct") ? `${number((frame_rate_hz * frame.shape.at(-2)) / 1000, 3)} k A-lines/s; ` : "";
+    const lines = rig.endsWith("oct")
+      ? `${number((frame_rate_hz * frame.shape.at(-2)) / 1000, 3)} k A-lines/s; `
+      : "";
     return [`${frame_rate_hz.toFixed(1)} fps`, "", `${lines}frames that the daemon processes`];
   },
   Display() {
@@ -21,7 +23,8 @@ const VITALS = {
   },
   Latency({ latency_s }) {
     const { latency_ms } = pace();
-    const daemon = latency_s == null ? "" : `; ${(1000 * latency_s).toFixed(0)} ms of it in the daemon`;
+    const daemon =
+      latency_s == null ? "" : `; ${(1000 * latency_s).toFixed(0)} ms of it in the daemon`;
     const text = latency_ms == null ? "–" : `${latency_ms.toFixed(0)} ms`;
     return [text, latency_ms > 500 ? "warn" : "", `From acquisition to this screen${daemon}`];
   },
@@ -36,22 +39,34 @@ const VITALS = {
     const all = Object.entries(devices);
     const failed = all.filter(([, device]) => !device.healthy);
     const title = all.map(([name, device]) => `${name}: ${device.error ?? "healthy"}`).join("\n");
-    return failed.length ? [`${failed.map(([name]) => name)} failed`, "bad", title] : [`${all.length} healthy`, "good", title];
+    return failed.length
+      ? [`${failed.map(([name]) => name)} failed`, "bad", title]
+      : [`${all.length} healthy`, "good", title];
   },
   Calibration({ calibration }) {
     const steps = Object.keys(calibration?.report ?? {});
-    if (!calibration && state.calibrates === false) return ["not used", "", "This rig has no calibration steps"];
+    if (!calibration && state.calibrates === false)
+      return ["not used", "", "This rig has no calibration steps"];
     if (!calibration) return ["none", "warn", "No calibration is in force"];
-    const lacking = headers().flatMap(({ meta }) => Object.keys(meta).filter((key) => /_calibrated$/.test(key) && !meta[key]));
-    if (lacking.length) return ["partial", "warn", `Not yet: ${[...new Set(lacking)].join(", ").replaceAll("_", " ")}`];
-    return [steps.length ? `${steps.length} step${steps.length > 1 ? "s" : ""}` : "loaded", "good", steps.join(", ")];
+    const lacking = headers().flatMap(({ meta }) =>
+      Object.keys(meta).filter((key) => /_calibrated$/.test(key) && !meta[key]),
+    );
+    if (lacking.length)
+      return [
+        "partial",
+        "warn",
+        `Not yet: ${[...new Set(lacking)].join(", ").replaceAll("_", " ")}`,
+      ];
+    return [steps.length ? counted(steps.length, "step") : "loaded", "good", steps.join(", ")];
   },
 };
 
 const outputs = {};
 for (const name of ["State", ...Object.keys(VITALS)]) {
   outputs[name] = el("output");
-  byId("vitals").append(el("div.vital", { id: `vital-${name.toLowerCase()}` }, el("h4", {}, name), outputs[name]));
+  byId("vitals").append(
+    el("div.vital", { id: `vital-${name.toLowerCase()}` }, el("h4", {}, name), outputs[name]),
+  );
 }
 
 function show(name, [text, className = "", title = ""]) {
@@ -69,7 +84,8 @@ on("status", (status) => {
   for (const [name, vital] of Object.entries(VITALS)) show(name, status ? vital(status) : ["–"]);
   setText(byId("rig"), RIGS[state.rig]?.title ?? "");
   const badges = [
-    ((status?.simulated && !state.position) || headers().some((header) => header.meta.simulated)) && "Simulated",
+    ((status?.simulated && !state.position) || headers().some((header) => header.meta.simulated)) &&
+      "Simulated",
     state.picture?.panels.some((panel) => panel.product === "estimated_stokes") && "Estimated",
     headers().some((header) => header.meta.saturation > 0) && "Saturated",
   ];
