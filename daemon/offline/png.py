@@ -28,7 +28,7 @@ Scale = tuple[str, float, float]
 def _shown(selection: Selection, index: int) -> NDArray[Any]:
     pictures = selection.pictures(selection.frame(index))
     if "rgb" in selection.track.dims:
-        return np.moveaxis(np.nan_to_num(pictures).clip(0, 1), 0, -1)[None]
+        return np.asarray(np.moveaxis(np.nan_to_num(pictures).clip(0, 1), 0, -1)[None])
     with np.errstate(divide="ignore"):
         return 20 * np.log10(abs(pictures)) if pictures.dtype.kind == "c" else pictures
 
