@@ -5,7 +5,10 @@ import re
 import numpy as np
 import pytest
 
+from stokesd.processing.polarimetry import analyzer_rows
 from stokesd.protocol import open_recording
+from stokesd.protocol.model import Model, Trained
+from tests.oneshot.test_inference import random_network
 from tests.viewer.screen import Screen
 from tests.waiting import until
 
@@ -88,3 +91,34 @@ def test_devices_move_a_setting_takes_effect_and_a_calibration_step_runs(screen,
     screen.click("Calibrate")
     screen.page.click("#step-dark button")
     screen.expect("#step-dark").to_contain_text("Saved as")
+
+
+def test_a_one_shot_sweep_is_marked_as_estimated(screen, client, tmp_path):
+    client.stop()
+    plan = {"wavelengths_nm": [560]}
+    with client.subscribe("stokes") as frames:
+        client.command("sweep", {"plan": plan})
+        band = frames.receive()
+    screen.expect_state("Stopped")
+    screen.expect("#badges").to_have_text("Simulated")
+    meta = band.meta
+    rows = analyzer_rows(20 + meta["zero_deg"], meta["polarizer_deg"], meta["retardance_deg"])
+    trained = Trained(
+        architecture="dl-m1",
+        waveplate_deg=20,
+        polarizer_deg=meta["polarizer_deg"],
+        wavelengths_nm=[560],
+        rows=rows.tolist(),
+        unit=band.header.unit,
+        simulated=True,
+    )
+    Model(trained, random_network([(4, 1, 1)], False).arrays()).save(tmp_path / "model.npz")
+    screen.click("Settings")
+    screen.enter("processing.model", str(tmp_path / "model.npz"))
+    until(lambda: "estimated_stokes" in client.status().subscribed)
+    client.command("sweep", {"plan": plan})
+    screen.expect("#badges").to_contain_text("Estimated")
+    screen.expect(".panel > .tag >> nth=1").to_have_text("estimated")
+    screen.expect_state("Stopped")
+    screen.enter("processing.model", "")
+    until(lambda: "stokes" in client.status().subscribed)

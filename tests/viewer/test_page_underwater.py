@@ -56,6 +56,15 @@ def test_before_and_after_with_a_target_free_region_drawn_by_mouse(screen, clien
     screen.page.select_option('[name="processing.method"]', label="schechner")
     screen.expect("#meta").to_contain_text("Methodschechner")
 
+    screen.page.click("#record")
+    until(lambda: client.status().recording.get("frames", 0) >= 2)
+    screen.page.click("#record")
+    screen.expect("#recording-progress").to_contain_text("Saved")
+    screen.click("Files")
+    screen.page.click("button.recording")
+    screen.expect("#timeline output").to_contain_text("1 of")
+    screen.expect(".panel .note").to_have_text(["", ""])
+
 
 def test_a_silent_stream_and_a_lost_camera_are_unmistakable(screen, daemon, client):
     faults = daemon.host.devices.table.faults
