@@ -35,7 +35,7 @@ def _attenuation(
 def attenuation(
     intensity: ArrayLike, *, pixel_mm: float, noise: ArrayLike = 0.0, threads: int | None = None
 ) -> NDArray[np.float32]:
-    """The attenuation coefficient (x, z) in 1/mm, after Vermeer et al. 2014.
+    """The attenuation coefficient (x, z) in 1/mm: each pixel against all the light below it.
 
     `intensity` is linear and corrected for roll-off, `noise` is its floor by depth, and `pixel_mm`
     is a pixel's depth in the sample. The method takes all light to be spent within the image, and
