@@ -16,7 +16,7 @@ from stokesd.protocol.recording import is_recording, open_recording
 from stokesd.protocol.recording_writer import RecordingWriter
 from stokesd.protocol.version import VERSION
 
-_COMMIT_INTERVAL_S = 0.5
+_COMMIT_INTERVAL_S = 1.0
 _MAX_LISTED = 1000
 _INHERITED = ("sample", "notes", "simulated", "devices", "run", "sweep")
 
