@@ -33,7 +33,7 @@ export function plain(value) {
   if (value == null) return "–";
   if (typeof value === "number") return String(Number(number(value)));
   if (typeof value === "boolean") return value ? "yes" : "no";
-  if (Array.isArray(value)) return value.map(plain).join(", ");
+  if (Array.isArray(value)) return value.map(plain).join(", ") || "none";
   if (typeof value === "string") return value;
   return Object.entries(value)
     .map(([key, inner]) => `${key} ${plain(inner)}`)
@@ -57,6 +57,9 @@ export function labelled(key) {
   const words = key.split("_");
   let unit = words.length > 1 && Object.hasOwn(UNITS, words.at(-1)) ? UNITS[words.pop()] : "";
   if (unit && words.length > 1 && words.at(-1) === "per") unit = words.pop() && `1/${unit}`;
+  if (unit.startsWith("1/") && words.length > 1 && Object.hasOwn(UNITS, words.at(-1))) {
+    unit = UNITS[words.pop()] + unit.slice(1);
+  }
   const text = words
     .join(" ")
     .replace(/\b(snr|dopu|rms|fwhm|psf)\b/g, (word) => word.toUpperCase());
