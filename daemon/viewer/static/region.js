@@ -38,7 +38,7 @@ export class RegionChart {
   add(picture) {
     const info = picture.panels.find((panel) => panel.statistics);
     if (!info) return void (this.latest = null);
-    const { time_ns, seq, meta } = picture.headers[info.product];
+    const { time_ns, run, seq, meta } = picture.headers[info.product];
     const source = picture.recording?.id ?? state.instance;
     const subject = JSON.stringify([
       info.layer,
@@ -50,6 +50,7 @@ export class RegionChart {
     if (subject !== this.subject) Object.assign(this, { subject, rows: [] });
     const row = {
       time_s: time_ns / 1e9,
+      run,
       seq,
       revision: meta.revision,
       wavelength_nm: picture.wavelength_nm,
@@ -66,7 +67,10 @@ export class RegionChart {
     if (!latest) return chart.show(null);
     const layer = layerOf(info.layer);
     chart.title.textContent = `${layer.title.split(/ over |:/)[0]}, ${latest.region ? "region" : "whole image"}`;
-    const rows = this.rows.slice(-MAX_DRAWN);
+    const rows = this.rows.slice(-MAX_DRAWN).flatMap((row, at, all) =>
+      // The curve breaks between runs.
+      at && row.run !== all[at - 1].run ? [{ ...row, mean: null }, row] : [row],
+    );
     const x = rows.map((row) => row.time_s - rows.at(-1).time_s);
     chart.show({
       x,
@@ -74,7 +78,7 @@ export class RegionChart {
       x_limits: [Math.min(x[0], -5), 0],
       y_label: info.unit === "°" ? "deg" : info.unit,
       series: { mean: rows.map((row) => row.mean) },
-      y_least: latest.deviation / 20,
+      y_least: latest.deviation / 4,
       facts: {
         mean: withUnit(number(latest.mean), info.unit),
         SD: number(latest.deviation, 3),
