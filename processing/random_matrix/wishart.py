@@ -93,6 +93,7 @@ def window_weights(
 ) -> None:
     count, window = band.shape
     centre = window // 2
+    samples = max(samples, 4.0 * window)  # With fewer, the edge would lie above any eigenvalue.
     sweeps = 5 if window <= 7 else 8
     gram = np.empty((window, window, 2 * LANES), np.float32)
     vector = np.empty((window, 2 * LANES), np.float32)
@@ -163,7 +164,7 @@ def window_weights(
                 if rule == SHRINK and removed > 0:
                     if gain:
                         gain = _shrinkage(gram[p, p, n] / floor, used / samples)
-                    gain = 1 - removed * (1 - gain)
+                    gain = 1 - float(removed) * (1 - gain)
                 vector[p, n] *= gain
                 vector[p, LANES + n] *= gain
                 descending[p] *= trace[n]

@@ -1,6 +1,9 @@
 """A smooth surface over an image: a Gaussian process, in a basis of sines (Solin and Sarkka)."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from stokesd.processing.underwater.tiles import Doubles, Floats, Tiles
 
@@ -11,7 +14,7 @@ _LENGTH, _SMOOTHNESS = 0.8, 3.5
 """Of the Matern prior; the length is in image widths."""
 
 
-def _basis(pixels: Doubles, length: int) -> Doubles:
+def _basis(pixels: NDArray[Any], length: int) -> Doubles:
     place = ((pixels + 0.5) / length - 0.5) / _DOMAIN + 0.5
     return np.sin(np.pi * place[:, None] * _ORDERS)
 

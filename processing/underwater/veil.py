@@ -108,7 +108,8 @@ class _Scene:
 
     def typical(self, target: Doubles) -> Doubles:
         """The c of the whole scene."""
-        return self._w[:, self.occupied].sum(axis=1) / max(target[self.occupied].sum(), 1e-9)
+        light = max(target[self.occupied].sum(), 1e-9)
+        return np.asarray(self._w[:, self.occupied].sum(axis=1) / light)
 
     def belief(self) -> tuple[Doubles, Doubles]:
         """The normal equations of a prior on c0 and the mean T: c0 lies along the mean w."""
@@ -217,7 +218,7 @@ def _divide(matrix: Doubles, vector: Doubles) -> Doubles:
     """Solve a symmetric 2 x 2 system on each tile."""
     (a, b), (_, d) = matrix
     x, y = vector
-    return np.stack([d * x - b * y, a * y - b * x]) / np.maximum(a * d - b * b, 1e-60)
+    return np.array([d * x - b * y, a * y - b * x] / np.maximum(a * d - b * b, 1e-60))
 
 
 def _neighbourly(values: Doubles) -> Doubles:

@@ -9,7 +9,7 @@ from stokesd.processing.underwater.tiles import Doubles, Floats, Mask, Tiles
 _QUIETEST = 1e-4
 """The least noise that is assumed, relative to the image's level."""
 _FLAT, _STEP = 1e-3, 0.02
-"""On the same scale: texture that is always taken as none, and the least step at a target's edge."""
+"""On the same scale: texture that always counts as none, and the least step at a target's edge."""
 _CANDIDATES, _CONVINCING = 8, 0.5
 
 
@@ -76,7 +76,7 @@ def find_water(tiles: Tiles) -> Mask:
     tolerance = max(2.5 * np.sqrt(np.median((variance / intensity**2)[flat])) / tiles.size, 0.004)
     seeds = polarization[flat][:: -(-flat.sum() // 256)]
     alike = np.abs(seeds[:, None] - seeds) <= tolerance
-    candidates = []
+    candidates: list[Mask] = []
     while alike.any() and len(candidates) < _CANDIDATES:
         group = alike[np.argmax(alike.sum(axis=1))].copy()
         candidates.append(flat & (np.abs(polarization - seeds[group].mean()) <= tolerance))

@@ -1,7 +1,7 @@
 """What reaches the camera from the tank, as linear Stokes images on a full scale of 1."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from stokesd.sim.underwater.settings import UnderwaterSimulation
 
@@ -33,7 +33,7 @@ def _targets(settings: UnderwaterSimulation, x: Floats, y: Floats) -> tuple[Floa
     albedo, dop, turn = np.zeros((3, settings.height, settings.width), np.float32)
     span, grain = float(x.max()), _grain(rng, albedo.shape)
 
-    def place(where: NDArray[np.bool_], *values: Floats | float) -> None:
+    def place(where: NDArray[np.bool_], *values: ArrayLike) -> None:
         for image, value in zip((albedo, dop, turn), values, strict=True):
             np.copyto(image, value, where=where)
 

@@ -1,6 +1,7 @@
 """From one frame of spectra to the products of the `oct` rig."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +51,7 @@ class OctProcessor:
         plan = self.spectrometer.plan(spectra)
         step_mm = acquisition.meta.get("scan_step_mm")
         spacing = {"x": step_mm and 1000 * step_mm, "z": self.spectrometer.depth_step_um}
-        meta = {
+        meta: dict[str, Any] = {
             "spacing_um": {dim: size for dim, size in spacing.items() if size},
             "background": self.spectrometer.background,
         }

@@ -110,8 +110,8 @@ class UnderwaterProcessor:
             self._failing = True
             unknown = np.full(stokes.shape[1:], np.nan, np.float32)
             nowhere = np.zeros(unknown.shape, np.uint8)
-            parts = {"descattered": unknown, "backscatter": unknown, "water": nowhere}
-            return parts, meta | {"problem": str(error)}
+            meta["problem"] = str(error)
+            return {"descattered": unknown, "backscatter": unknown, "water": nowhere}, meta
         self._failing = False
         meta |= {
             "p": result.p,

@@ -1,0 +1,66 @@
+"""The errors of descattering: `python -m benchmarks.underwater_accuracy [REAL_DATA]`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from stokesd.processing import descatter, stokes
+from stokesd.processing.polarimetry import polarizer_rows
+from tests.underwater import scenes
+from tests.underwater.scenes import ANGLES, REAL_ANGLES
+
+
+def error(kind, method, found=False, **options):
+    """The median and the worst of eight scenes."""
+    errors = []
+    for seed in range(100, 108):
+        images, truth, strip = scenes.scene(kind, seed, **options)
+        result = descatter(images, ANGLES, background=None if found else strip, method=method)
+        errors.append(scenes.distortion(result.target, truth))
+    return f"{np.median(errors):.1f} ({max(errors):.1f})"
+
+
+def simulated():
+    print("| Target | schechner | paper | smooth | smooth, region found | smooth, coarse texture |")
+    for kind in scenes.KINDS:
+        cells = [error(kind, method) for method in ("schechner", "paper", "smooth")]
+        cells += [error(kind, "smooth", found=True), error(kind, "smooth", grain=10)]
+        print(f"| {kind} | {' | '.join(cells)} |")
+    for d_deg in np.arange(0, 180, 22.5):
+        print(f"paper, one angle, d = {d_deg:g}: {error('one angle', 'paper', d_deg=d_deg)}")
+
+
+def real(folder):
+    images, clear, region = scenes.real_scene(folder)
+    i, q, u = stokes(images, polarizer_rows(REAL_ANGLES)).astype(float)
+    in_region = [part[region].mean() for part in (i, q, u)]
+    schechner = in_region[0] * (q * in_region[1] + u * in_region[2]) / np.hypot(*in_region[1:]) ** 2
+    plain = {
+        "untreated": i,
+        "high-pass filter": scenes.detail(i),
+        "Schechner, backscatter blurred by 30 pixels": i - gaussian_filter(schechner, 30),
+    }
+    ours = {
+        **{
+            method: descatter(images, REAL_ANGLES, background=region, method=method)
+            for method in ("schechner", "paper", "smooth")
+        },
+        "smooth, region found": descatter(images, REAL_ANGLES),
+        "smooth, four angles": descatter(images[::3], ANGLES, background=region),
+    }
+    rows = {name: (image, np.mean(image < 0)) for name, image in plain.items()}
+    rows |= {name: (result.target, result.clipped_fraction) for name, result in ours.items()}
+    print(f"\n| {folder.name} | whole / detail | negative or clipped |")
+    for name, (image, clipped) in rows.items():
+        whole, detail = scenes.correlations(image, clear)
+        print(f"| {name} | {whole:.2f} / {detail:.2f} | {clipped:.1%} |")
+    print(f"background_texture {ours['smooth'].background_texture:.0f}")
+
+
+if __name__ == "__main__":
+    simulated()
+    for data in sys.argv[1:]:
+        for scene in sorted(Path(data).glob("underwater/Scene*")):
+            real(scene)
