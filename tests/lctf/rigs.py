@@ -134,7 +134,7 @@ def errors(source, bench):
     for wavelength_nm, found in bands_of(source):
         truth = bench.truth(wavelength_nm)
         miss = found[1:] / found[0] - truth[1:] / truth[0]
-        assert np.isnan(miss[:, 1:-1, 1:-1]).mean() < 0.005, "more than stray saturation is masked"
+        assert np.isnan(miss[:, 1:-1, 1:-1]).mean() < 0.001, "more than stray saturation is masked"
         pixels.append(np.nanmean(miss**2))
         patches += [np.nanmean(miss[:, y, x], axis=1) ** 2 for y, x in insides]
     return float(np.sqrt(np.mean(patches))), float(np.sqrt(np.mean(pixels)))
@@ -149,11 +149,12 @@ def accuracy(folder, shape, time_scale, average):
         daemon.client() as client,
     ):
         table, span_s = wired.rig.table, 1e5
-        # The first sweep only tells how long one takes, so that the lamp drifts 3% in the others.
+        # The first sweep only tells how long one takes, so that the lamp drifts 3% or a little
+        # more in the others.
         for name in ("trial", "uncalibrated", "calibrated"):
             if name == "calibrated":
                 wired.calibrate(client, span_s / average)
-            bench, began_s = wired.show("sphere", span_s), table.now_s()
+            bench, began_s = wired.show("sphere", 0.8 * span_s), table.now_s()
             recording = sweep(client, average=average)
             drift, span_s = bench.lamp(table.now_s()) - 1, table.now_s() - began_s
             if name != "trial":

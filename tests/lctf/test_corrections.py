@@ -1,15 +1,18 @@
 """Calibration and processing, on a bench with a clock of its own."""
 
 from dataclasses import replace
+from itertools import count
 from threading import Event
 
 import numpy as np
 import pytest
 
 from stokesd.daemon.rigs.lctf.calibration import Calibrate, Calibrator
+from stokesd.daemon.rigs.lctf.exposure import Exposures
 from stokesd.daemon.rigs.lctf.instrument import Instrument
 from stokesd.daemon.rigs.lctf.settings import LctfProcessing
 from stokesd.daemon.rigs.lctf.virtual import VirtualStage, calibrate_bench
+from stokesd.drivers.kinds import DeviceTimeout
 from stokesd.protocol.sweep import Sweep
 from stokesd.sim.lctf import LctfBench, LctfSimulation
 from tests.lctf.rigs import SMALL, errors, process, virtual_frames, virtual_sweep
@@ -99,6 +102,7 @@ def test_an_angle_that_extinguishes_the_scene_is_not_trusted_for_drift(calibrati
     bench = bench_of(target="circular", lamp_drift=0)
     (product,) = virtual_sweep(bench, calibration, wavelengths_nm=600, angles_deg="90:180:22.5")
     assert product.meta["lamp_drift"] is None
+    assert "too dark to measure the lamp" in product.meta["problem"]
     assert "drift" not in product.meta["corrections"]
     np.testing.assert_allclose(mean_state(product), [0, 0, 1], atol=0.005)
 
@@ -122,6 +126,28 @@ def test_a_jump_of_the_lamp_during_a_break_is_bridged(calibration):
     engine, frames = virtual_frames(bench, PLAIN, calibration, stage, **PLAN)
     engine.done = before[-1].meta["step"] + 1
     assert errors(process([*before, *frames], bench, PLAIN, calibration), bench)[0] < 0.002
+
+
+@pytest.mark.parametrize("failing", [{14}, {30, 31}, {30, 33}, {41, 44}, {70}])
+def test_a_jump_of_the_lamp_during_a_recovery_is_bridged(calibration, failing):
+    bench, calls = bench_of(), count()
+    stage, drifting = VirtualStage(bench), bench.lamp
+    expose = stage.expose
+
+    def flaky(*args):
+        if next(calls) in failing:
+            raise DeviceTimeout("rotator", "is gone")
+        return expose(*args)
+
+    def recover(error, cancel):
+        stage.time_s += 500
+        away_s = stage.time_s // 500 * 500
+        bench.lamp = lambda time_s: (1 + away_s / 5000) * drifting(time_s - away_s)
+
+    stage.expose, stage.recover = flaky, recover
+    frames = list(virtual_frames(bench, PLAIN, calibration, stage, **PLAN)[1])
+    assert [f.meta["step"] for f in frames if f.meta["step"] >= 0] == list(range(72))
+    assert errors(process(frames, bench, PLAIN, calibration), bench)[0] < 0.002
 
 
 def test_a_band_that_lacks_a_frame_is_nan(calibration):
@@ -160,6 +186,13 @@ def test_automatic_exposure_fills_the_range_without_saturating(calibration, brig
     assert 2000 < max(np.quantile(frame.data, 0.999) for frame in frames) < 4095
     for product in process(frames, bench, PLAIN, calibration):
         np.testing.assert_allclose(mean_state(product), [0, 0, 1], atol=0.005)
+
+
+def test_automatic_exposure_leaves_room_for_noise_at_later_angles():
+    exposures = Exposures(Sweep(), (1e-5, 1), 4095)
+    assert exposures.suits(0, np.full((9, 9), 500), first=False)
+    assert not exposures.suits(0, np.full((9, 9), 4050), first=False)
+    assert exposures[0] == pytest.approx(0.007, rel=0.02)
 
 
 def test_swapped_axes_flip_s3_until_a_circular_reference_is_seen():

@@ -29,6 +29,7 @@ class _Open:
     """When the first band of its block began."""
     sums: dict[int, Floats] = field(default_factory=dict)
     frames: list[_Frame] = field(default_factory=list)
+    doubt: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Band:
     lamp_drift: float | None
     """The lamp's relative change from the first image to the last; None if it was not corrected."""
     problem: str | None
+    doubt: str | None
+    """Why the images may still hold some of the lamp's drift."""
 
 
 class Bands:
@@ -103,6 +106,11 @@ class Bands:
             if jump is not None and jump > 0.1:
                 self._jump *= jump
                 self._cut_s += time_s - then_s
+            elif not self._instrument.settings.reference_patch:
+                for band in self._open.values():
+                    band.doubt = (
+                        "the frame before a break was too dark to follow the lamp across it"
+                    )
 
     def _close(self, band: _Open, meta: Mapping[str, Any]) -> Band:
         visits = [[frame for frame in band.frames if frame.visit == key] for key in band.sums]
@@ -123,11 +131,21 @@ class Bands:
             if lamp is not None:
                 images /= lamp.astype(np.float32)[:, None, None]
                 drift = float(lamp[-1] / lamp[0] - 1)
+            elif meta["role"] == "revisit" and self._instrument.settings.correct_drift:
+                band.doubt = "the first angle was too dark to measure the lamp's drift"
         angles = [float(np.mean([frame.waveplate_deg for frame in each])) for each in visits]
         sources = tuple(frame.seq for frame in band.frames)
         dark = self.dark is not None
         return Band(
-            meta["wavelength_nm"], angles, images, shortest_s, sources, dark, drift, problem
+            meta["wavelength_nm"],
+            angles,
+            images,
+            shortest_s,
+            sources,
+            dark,
+            drift,
+            problem,
+            band.doubt,
         )
 
     def _lamp(

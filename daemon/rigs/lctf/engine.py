@@ -39,6 +39,9 @@ class Engine:
         """Raise it before the start to go on with an earlier sweep."""
         self._state: Any = "running"
         self._retries = 0
+        self._failures: Counter[str] = Counter()
+        """By device, since the last step that succeeded."""
+        self._broken = False
         self._position: dict[str, Any] = {"wavelength_nm": None, "waveplate_deg": None}
         self._planned_s, self._taken_s, self._wake_at = 0.0, 0.0, 0.0
 
@@ -87,31 +90,34 @@ class Engine:
         )
 
     def frames(self, cancel: Event) -> Generator[RawFrame, None, None]:
+        """After any break, be it a crash, a pause or a recovery, come darks and a bridge."""
         plan, per_repeat = self._plan, self.schedule.per_repeat
-        broken, darks_due, repeat_began = True, 0.0, time.monotonic()
+        self._broken, darks_due, repeat_began = True, 0.0, None
         with self._stage.in_use():
-            for number in range(self.done, len(self.schedule)):
-                step, opening = self.schedule[number], number % per_repeat == 0
-                if opening and not broken:
-                    self._wake_at = repeat_began + plan.interval_s
-                broken |= self._wait(cancel)
-                if opening:
+            while self.done < len(self.schedule):
+                step, within = self.schedule[self.done], self.done % per_repeat
+                self._wait(cancel)
+                if not within or repeat_began is None:
                     repeat_began = time.monotonic()
-                if opening or broken or time.monotonic() >= darks_due:
+                if not within or self._broken or time.monotonic() >= darks_due:
                     yield from self.darks(step, self.dark_exposures_s, cancel)
                     darks_due = time.monotonic() + (plan.dark_interval_s or 0)
-                if broken and not opening:
-                    last = self.schedule[number - 1]
+                if within and self._broken:
+                    last = self.schedule[self.done - 1]
                     frame = self._expose(last, self.exposures[last.band], True, cancel)
                     yield _tagged(frame, {**last.meta(), "role": "bridge", "step": -1})
-                began = time.monotonic()
+                began, self._broken = time.monotonic(), False
                 frame = self._take(step, cancel)
-                if not (opening or broken):
-                    within = number % per_repeat
+                if within and self._broken:
+                    continue
+                if within:
                     self._planned_s += self._time_to(within + 1) - self._time_to(within)
                     self._taken_s += time.monotonic() - began
-                broken, self.done = False, number + 1
+                self.done, self._broken = self.done + 1, False
+                self._failures.clear()
                 self._position = {key: frame.meta[key] for key in self._position}
+                if within + 1 == per_repeat:
+                    self._wake_at = repeat_began + plan.interval_s
                 yield frame
                 self._report(self.progress())
 
@@ -127,17 +133,15 @@ class Engine:
         start, end = self._reached_s[position], self._reached_s[position + bool(shots)]
         return start + (end - start) * shots / self._plan.average
 
-    def _wait(self, cancel: Event) -> bool:
-        """Sit out a pause, or the time between repeats. True if there was either."""
-        waited = False
+    def _wait(self, cancel: Event) -> None:
+        """Sit out a pause, or the time between repeats."""
         while (held := self.hold.is_set()) or time.monotonic() < self._wake_at:
-            if not waited:
+            if self._state == "running":
                 self._stage.rest()
-            waited = True
+            self._broken = True
             self._enter("paused" if held else "waiting")
             pause(_POLL_S if held else min(_POLL_S, self._wake_at - time.monotonic()), cancel)
         self._enter("running")
-        return waited
 
     def _enter(self, state: str) -> None:
         if state != self._state:
@@ -153,8 +157,7 @@ class Engine:
 
     def _expose(self, step: Step, exposure_s: float, beam: bool, cancel: Event) -> RawFrame:
         """Each device has its own retries, since a USB hub drops several at once."""
-        failures: Counter[str] = Counter()
-        fault = None
+        failures, fault = self._failures, None
         while True:
             try:
                 if fault:
@@ -168,7 +171,7 @@ class Engine:
                     cancel,
                 )
                 failures[error.device] += 1
-                fault = error
+                fault, self._broken = error, True
                 self._retries += 1
 
 

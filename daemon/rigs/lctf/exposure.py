@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from stokesd.protocol.sweep import Sweep
 
 _FIRST_GUESS_S = 0.01
-_AIM, _DIM, _BRIGHT = 0.7, 0.5, 0.95
+_AIM, _DIM, _BRIGHT = 0.7, 0.5, 0.92
 """Where the highlights should be at a band's first angle, as parts of the camera's range."""
 _SPARED = 0.9995
 """Hot pixels and glints above this quantile may saturate, and are masked."""
 
 
 class Exposures:
-    """An automatic exposure is set at the band's first angle, and cut if a later one saturates.
+    """An automatic exposure is set at the band's first angle, and cut if a later one is too bright.
 
     Frames are reduced to count rates, so those of one band need not share an exposure.
     """
@@ -61,7 +61,7 @@ class Exposures:
         factor = 1.0
         if level >= 1:
             factor = 0.25 if first else 0.6
-        elif first and not _DIM <= level <= _BRIGHT:
+        elif level > _BRIGHT or (first and level < _DIM):
             factor = _AIM / max(level, 0.01)
         self.adopt(band, exposure_s * factor)
         return self[band] == exposure_s

@@ -104,6 +104,6 @@ class SweepProcessor:
             "lamp_drift": band.lamp_drift,
             "corrections": [name for name, done in applied.items() if done],
             "masked_fraction": masked,
-            "problem": problem,
+            "problem": problem or band.doubt,
         }
         return meta | ({"model": self.model.trained.architecture} if self.model else {})
