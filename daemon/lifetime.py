@@ -31,6 +31,10 @@ def live(config: Config, plan: Plan) -> None:
     """Serve until `shutdown`, Ctrl-C or SIGTERM, each of which ends the process cleanly."""
     logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", level=logging.WARNING)
     logging.getLogger("stokesd").setLevel(logging.INFO)
+    if config.keys and plan.viewer_port is not None:
+        raise ValueError(
+            "with keys, the viewer needs a client's own: run `stokesd view --keys DIR`"
+        )
     host = Host(config)
     serving = signalled = False
 
@@ -40,8 +44,11 @@ def live(config: Config, plan: Plan) -> None:
         if first and not serving:
             raise SystemExit(0)
 
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, on_signal)
+    # A closed terminal must not leave the shutter open either, unless `nohup` asked to outlive it.
+    for number in signal.Signals:
+        hang_up = number.name == "SIGHUP" and signal.getsignal(number) != signal.SIG_IGN
+        if hang_up or number.name in ("SIGINT", "SIGTERM", "SIGBREAK"):
+            signal.signal(number, on_signal)
     with ExitStack() as stack:
         stack.enter_context(closing(host))
         # The lock keeps an early client from starting a run of its own ahead of the planned one.

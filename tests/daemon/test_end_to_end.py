@@ -142,12 +142,12 @@ def test_a_subscriber_in_javascript_reads_the_same_numbers(demo):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_the_demo_cleanly_and_closes_its_recording(tmp_path, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_ends_the_demo_cleanly_and_closes_its_recording(tmp_path, name):
     with DaemonProcess("demo", "--no-viewer", "--record", tmp_path, *SMALL) as daemon:
         with daemon.client() as client:
             client.subscribe("raw").receive()
-        daemon.process.send_signal(number)
+        daemon.process.send_signal(getattr(signal, name))
         assert daemon.process.wait(60) == 0
     assert "Traceback" not in daemon.output
     recording = open_recording(next(tmp_path.glob("*.zarr")))
