@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from stokesd.protocol.strict import Strict, suggestion
 
@@ -70,6 +70,8 @@ Exposure = Annotated[float, Field(gt=0, le=3600)]
 
 class Sweep(Strict):
     """What to measure. The daemon chooses the order of the steps."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     wavelengths_nm: Wavelengths = tuple(map(float, range(520, 691, 10)))
     angles_deg: Angles | str | None = None

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
 from stokesd.protocol.strict import Strict
 from stokesd.protocol.sweep import Sweep
@@ -27,6 +27,8 @@ class Patch(Strict):
 
 
 class LctfProcessing(Strict):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
     polarizer_deg: float = Field(45.0, ge=-180, le=180)
     """The filter's entrance axis, in the frame in which S1 and S2 are reported."""
     zero_deg: float = Field(0.0, ge=-180, le=180)
