@@ -1,9 +1,9 @@
 """Keeps a still beam off the sample: the order of shutter and scanner, and their watchdog."""
 
 import itertools
-import logging
 import math
 import time
+from collections.abc import Callable
 from threading import Event, Thread
 
 from stokesd.drivers.kinds import (
@@ -18,10 +18,11 @@ from stokesd.drivers.kinds import (
     Shutter,
 )
 
-log = logging.getLogger(__name__)
-
 _WATCH_S = 0.05
 _TICKS_BETWEEN_SHUTTER_QUERIES = 10
+
+Report = Callable[[DeviceError], None]
+"""Takes each device that could not be made safe, so that somebody goes on trying."""
 
 
 class Beam:
@@ -31,7 +32,10 @@ class Beam:
     is one for each, so that a scanner that does not answer cannot delay the shutter.
     """
 
-    def __init__(self, detector: str, scanner: Scanner | None, shutter: Shutter | None) -> None:
+    def __init__(
+        self, detector: str, scanner: Scanner | None, shutter: Shutter | None, report: Report
+    ) -> None:
+        self._report = report
         self._detector = detector
         self._scanner = scanner
         self._shutter = shutter
@@ -61,7 +65,7 @@ class Beam:
         return dark
 
     def turn_off(self) -> None:
-        """Block the beam, then park. A failure is logged, and raised by the next `read`."""
+        """Block the beam, then park. A failure is reported, and raised by the next `read`."""
         self._over.set()
         if self._guard.is_alive():
             self._guard.join()
@@ -130,23 +134,26 @@ class Beam:
         if self._poller.is_alive():
             self._poller.join()
         if self._scanner and not blocked:
-            log.error("%s keeps scanning, because the beam may still pass", self._scanner.name)
+            problem = "keeps scanning, because the beam may still pass"
+            self._report(DeviceFault(self._scanner.name, problem))
         elif self._scanner:
             try:
                 self._scanner.park()
             except DeviceError as error:
-                log.error("could not park: %s", error)
+                self._report(DeviceFault(error.device, f"could not park: it {error.problem}"))
                 self._fail(error)
 
     def _block(self) -> bool:
         """Tries twice, since one garbled reply must not leave the beam on."""
-        for _ in range(2):
+        for last in False, True:
             try:
                 if self._shutter:
                     self._shutter.block_beam()
             except DeviceError as error:
-                log.error("could not block the beam: %s", error)
                 self._fail(error)
+                if last:
+                    problem = f"may still pass the beam: it {error.problem}"
+                    self._report(DeviceFault(error.device, problem, "Block the beam by hand"))
             else:
                 return True
         return False

@@ -14,6 +14,7 @@ from stokesd.drivers.kinds import (
     Filter,
     Identity,
     Kind,
+    Pingable,
     Rotator,
     Shutter,
     Spectrometer,
@@ -80,18 +81,16 @@ class Slot:
             for key, value in list(self._by_hand.items()):
                 self.set(key, value, cancel)
             self.read_back(cancel)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, DeviceError):
+                self.error = str(error)
             self.device.close()
             raise
+        self.error = None
 
     def reopen(self, cancel: threading.Event) -> None:
         self.device.close()
-        try:
-            self.open(cancel)
-        except DeviceError as error:
-            self.error = str(error)
-            raise
-        self.error = None
+        self.open(cancel)
         self.reconnections += 1
         log.info("%s is connected again", self.device.name)
 
@@ -131,6 +130,12 @@ class Slot:
             case Kind.CAMERA:
                 self._position = {"exposure_s": cast(Camera, self.device).exposure_s}
 
+    def attend(self, cancel: threading.Event) -> None:
+        """While it is idle: see that it is still there, and as it was left."""
+        if isinstance(self.device, Pingable):
+            self.device.ping(cancel)
+        self.read_back(cancel)
+
     def forget_position(self) -> None:
         """Somebody else is about to move it."""
         if self.config.kind in (Kind.ROTATOR, Kind.FILTER, Kind.SHUTTER):
@@ -145,5 +150,5 @@ class Slot:
             error=self.error,
             reconnections=self.reconnections,
             identity=asdict(self.identity) if self.identity else {},
-            position=self._position,
+            position={} if self.error else self._position,
         )

@@ -3,15 +3,23 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
-from stokesd.daemon.config import FRAME_KINDS, Config
+from stokesd.daemon.config import FRAME_KINDS, Config, DeviceConfig
 from stokesd.daemon.device_lock import canonical, lock_device
 from stokesd.daemon.device_slot import Slot
 from stokesd.daemon.rigs import find_rig
-from stokesd.drivers.kinds import Device, DeviceError, FrameSource, Interrupted, Kind, Unsupported
+from stokesd.drivers.kinds import (
+    Device,
+    DeviceError,
+    DeviceFault,
+    FrameSource,
+    Interrupted,
+    Kind,
+    Unsupported,
+)
 from stokesd.protocol import CommandError, Event, Fault, Notice
 from stokesd.sim.devices import simulated_device
 from stokesd.sim.steering import steering
@@ -22,6 +30,12 @@ log = logging.getLogger(__name__)
 CLAIM_TIMEOUT_S = 5.0
 PROBE_INTERVAL_S = 2.0
 BACK_OFF_S = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+
+
+def _candidates(devices: Mapping[str, DeviceConfig], kind: Kind) -> list[str]:
+    """The devices of a kind; only the one that is named after it, if there is one."""
+    names = [name for name, entry in devices.items() if entry.kind == kind]
+    return [kind.value] if kind in names and kind not in FRAME_KINDS else names
 
 
 class Devices:
@@ -42,14 +56,16 @@ class Devices:
         self.slots: dict[str, Slot] = {}
         self._addresses: dict[str, str] = {}
         for name, entry in config.devices.items():
+            in_rig = name in _candidates(config.devices, entry.kind)
             if entry.driver is None:
                 assert self.table is not None
-                device = simulated_device(name, entry.kind, self.table)
+                table = self.table if in_rig else Table(time_scale=config.time_scale)
+                device = simulated_device(name, entry.kind, table)
             else:
                 device = entry.driver(name, entry.settings)
                 if address := getattr(entry.settings, "resource", getattr(device, "address", "")):
                     self._addresses[name] = address
-                if self.table and name not in self.on_table:
+                if self.table and in_rig and name not in self.on_table:
                     device = steering(device, self.table)
             self.slots[name] = Slot(device, entry)
         sources = [name for name, entry in config.devices.items() if entry.kind in FRAME_KINDS]
@@ -65,8 +81,10 @@ class Devices:
         self._watchers: list[threading.Thread] = []
 
     def open(self, name: str, cancel: threading.Event) -> None:
+        self._ensure_dark_for(name)
         address = self._addresses.get(name)
         if address and canonical(address) not in self._locked:
+            self.slots[name].error = f"{name} is not open"
             self._locks.callback(lock_device(name, address).release)
             self._locked.add(canonical(address))
         self.slots[name].open(cancel)
@@ -84,8 +102,15 @@ class Devices:
         self._closing.set()
         for watcher in self._watchers:
             watcher.join()
+        abandoned = [slot for slot in self._of_kind(Kind.SCANNER) if slot.identity and slot.error]
+        for shutter in self._doubtful_shutters() if abandoned else ():
+            with suppress(DeviceError):
+                shutter.reopen(threading.Event())
         for name in self.opening_order():
-            self.slots[name].device.close()
+            if self.slots[name] in abandoned and self._doubtful_shutters():
+                log.error("%s is not parked, because the beam may still pass", name)
+            else:
+                self.slots[name].device.close()
         self._locks.close()
 
     def opening_order(self) -> list[str]:
@@ -93,11 +118,14 @@ class Devices:
         return sorted(self.slots, key=lambda name: self.slots[name].config.kind != Kind.SHUTTER)
 
     def find(self, kind: Kind) -> Device | None:
-        found = [slot.device for slot in self.slots.values() if slot.config.kind == kind]
+        """The one that the rig uses. Others of its kind can only be set by hand."""
+        found = _candidates({name: slot.config for name, slot in self.slots.items()}, kind)
         if len(found) > 1:
-            names = " and ".join(device.name for device in found)
-            raise ValueError(f"devices: {names} are each a {kind}, and the rig can use only one")
-        return found[0] if found else None
+            raise ValueError(
+                f"devices: {' and '.join(found)} are each a {kind}; "
+                f"name the one that the rig is to use [devices.{kind}]"
+            )
+        return self.slots[found[0]].device if found else None
 
     def need(self, kind: Kind) -> Device:
         if device := self.find(kind):
@@ -119,7 +147,7 @@ class Devices:
     def claim(self, names: Iterable[str], cancel: threading.Event) -> Iterator[None]:
         """Have the devices to oneself, connected. A `DeviceError` inside marks its device."""
         with ExitStack() as held:
-            for name in sorted(set(names)):
+            for name in sorted(set(names), key=self.opening_order().index):
                 slot = self.slots[name]
                 if not slot.lock.acquire(timeout=CLAIM_TIMEOUT_S):
                     state = f"being reconnected ({slot.error})" if slot.error else "in use"
@@ -135,6 +163,7 @@ class Devices:
 
     def recover(self, name: str, cancel: threading.Event) -> None:
         """Reconnect a claimed device, and restore its settings."""
+        self._ensure_dark_for(name)
         self.slots[name].reopen(cancel)
         self._emit(Notice(subject="reconnected", details={"device": name}))
 
@@ -145,6 +174,18 @@ class Devices:
         if slot := self.slots.get(error.device):
             slot.error = str(error)
         self._emit(Fault(source=error.device, message=str(error)))
+
+    def _of_kind(self, kind: Kind) -> list[Slot]:
+        return [slot for slot in self.slots.values() if slot.config.kind == kind]
+
+    def _doubtful_shutters(self) -> list[Slot]:
+        return [slot for slot in self._of_kind(Kind.SHUTTER) if slot.error]
+
+    def _ensure_dark_for(self, name: str) -> None:
+        """Opening a scanner parks it, which must not leave a still beam on the sample."""
+        if self.slots[name].config.kind == Kind.SCANNER and (doubtful := self._doubtful_shutters()):
+            problem = f"is left as it is until {doubtful[0].device.name} has blocked the beam"
+            raise DeviceFault(name, problem)
 
     def _watch(self, slot: Slot) -> None:
         """While nobody uses the device: ask where it is, or reconnect it with back-off."""
@@ -170,7 +211,7 @@ class Devices:
             if before:
                 self.recover(slot.device.name, self._closing)
             else:
-                slot.read_back(self._closing)
+                slot.attend(self._closing)
         except DeviceError as error:
             if str(error) != before:
                 self.faulted(error)

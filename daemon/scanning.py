@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from stokesd.daemon.beam import Beam
+from stokesd.daemon.beam import Beam, Report
 from stokesd.daemon.devices import Devices
 from stokesd.daemon.scan_pattern import ScanPattern, ScanPlan
 from stokesd.daemon.stream import Stream
@@ -37,13 +37,35 @@ def scanned_stream(devices: Devices, pattern: ScanPattern) -> Stream:
         return Stream(detector)
     scanner = cast(Scanner | None, devices.find(Kind.SCANNER))
     shutter = cast(Shutter | None, devices.find(Kind.SHUTTER))
-    stream = Stream(scanned(detector, scanner, shutter, pattern))
+    stream = Stream(scanned(detector, scanner, shutter, pattern, devices.faulted))
     stream.devices = tuple(device.name for device in (detector, scanner, shutter) if device)
     return stream
 
 
+def rehearse(devices: Devices, pattern: ScanPattern) -> ScanPlan | None:
+    """Raise what would keep the open devices from scanning, and move nothing."""
+    scanner, detector = cast(Scanner | None, devices.find(Kind.SCANNER)), devices.frame_source
+    if scanner is None or devices.slots[detector.name].config.kind == Kind.REPLAY:
+        return None
+    gated, plan = _planned(detector, scanner, pattern)
+    if gated.dead_time:
+        for line in {0, plan.lines - 1}:
+            scanner.ensure_playable(plan.single(line, 0))
+    else:
+        scanner.ensure_playable(plan.continuous(0))
+    try:
+        gated.start_gated()
+    finally:
+        gated.stop()
+    return plan
+
+
 def scanned(
-    detector: FrameSource, scanner: Scanner | None, shutter: Shutter | None, pattern: ScanPattern
+    detector: FrameSource,
+    scanner: Scanner | None,
+    shutter: Shutter | None,
+    pattern: ScanPattern,
+    report: Report,
 ) -> FrameSource:
     """The detector, run together with its scanner and shutter if it has any.
 
@@ -51,18 +73,27 @@ def scanned(
     or with any error.
     """
     if scanner is None:
-        return detector if shutter is None else _Shuttered(detector, shutter, pattern.stall_s)
+        return _Shuttered(detector, shutter, pattern.stall_s, report) if shutter else detector
+    gated, plan = _planned(detector, scanner, pattern)
+    return (_Stepped if gated.dead_time else _Continuous)(gated, scanner, shutter, plan, report)
+
+
+def _planned(
+    detector: FrameSource, scanner: Scanner, pattern: ScanPattern
+) -> tuple[GatedSource, ScanPlan]:
     if not isinstance(detector, GatedSource) or detector.frame_rate_hz is None:
         raise Unsupported(detector.name, "cannot follow a scanner", f"Remove {scanner.name}")
     a_lines = detector.format.shape[-2]
-    plan = ScanPlan(pattern, a_lines, a_lines * detector.frame_rate_hz)
-    return (_Stepped if detector.dead_time else _Continuous)(detector, scanner, shutter, plan)
+    return detector, ScanPlan(pattern, a_lines, a_lines * detector.frame_rate_hz)
 
 
 class _Shuttered:
     """Passes the beam only while frames are coming."""
 
-    def __init__(self, detector: FrameSource, shutter: Shutter | None, stall_s: float) -> None:
+    def __init__(
+        self, detector: FrameSource, shutter: Shutter | None, stall_s: float, report: Report
+    ) -> None:
+        self._report = report
         self.name = detector.name
         self._detector = detector
         self._shutter = shutter
@@ -102,7 +133,7 @@ class _Shuttered:
 
     def _next(self, cancel: Event) -> RawFrame:
         if self._beam is None:
-            self._beam = Beam(self.name, None, self._shutter)
+            self._beam = Beam(self.name, None, self._shutter, self._report)
             self._beam.turn_on(None, cancel)
             self._detector.start()
         return self._fetch(cancel)
@@ -121,9 +152,14 @@ class _Scanned(_Shuttered):
     _detector: GatedSource
 
     def __init__(
-        self, detector: GatedSource, scanner: Scanner, shutter: Shutter | None, plan: ScanPlan
+        self,
+        detector: GatedSource,
+        scanner: Scanner,
+        shutter: Shutter | None,
+        plan: ScanPlan,
+        report: Report,
     ) -> None:
-        super().__init__(detector, shutter, plan.pattern.stall_s)
+        super().__init__(detector, shutter, plan.pattern.stall_s, report)
         self._scanner = scanner
         self._plan = plan
         self._lead = math.ceil(_FIRST_LEAD_S * self.frame_rate_hz) if shutter else 0
@@ -146,7 +182,7 @@ class _Scanned(_Shuttered):
                 scan = plan.single(self._wanted, self._lead)
             else:
                 scan = plan.continuous(self._wanted - self._lead)
-            self._beam = Beam(self.name, self._scanner, self._shutter)
+            self._beam = Beam(self.name, self._scanner, self._shutter, self._report)
             self._beam.prepare()
             self._detector.start_gated()
             dark = self._beam.turn_on(scan, cancel)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Event
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -38,6 +38,7 @@ _MOST_OVERFLOWS = 3
 class AlazarSettings(DigitizerSettings):
     system: int = Field(1, ge=1)
     board: int = Field(1, ge=1)
+    k_clock_source: Literal["ac", "fast"] = Field("ac", description="The SDK's name for ECLK")
     ttl_trigger: bool = Field(False, description="Use TRIG IN as a TTL input, with its fixed level")
     timeout_s: float = Field(2.0, gt=0, le=3600, description="How late a frame may be")
 
@@ -162,7 +163,10 @@ class Alazar:
         settings, ats, board = self._settings, self._ats, self._board
         board.abort_async_read()
         if settings.clock == "k-clock":
-            clock = ats.ClockSources.EXTERNAL_CLOCK_AC, ats.SampleRates.SAMPLE_RATE_USER_DEF
+            source = (
+                "EXTERNAL_CLOCK_AC" if settings.k_clock_source == "ac" else "FAST_EXTERNAL_CLOCK"
+            )
+            clock = ats.ClockSources[source], ats.SampleRates.SAMPLE_RATE_USER_DEF
         else:
             clock = (
                 ats.ClockSources.INTERNAL_CLOCK,

@@ -1,5 +1,6 @@
 """Basler USB3 and GigE cameras, line or area, through pypylon."""
 
+from threading import Event
 from typing import Any, Literal
 
 from pydantic import field_validator
@@ -39,6 +40,10 @@ class Basler(GenICamCamera):
         self._pylon: Any = None
         self._layer: Any = None
         self._camera: Any = None
+
+    def ping(self, cancel: Event) -> None:
+        super().ping(cancel)
+        self._ensure_plugged_in()
 
     def _connect(self) -> tuple[Identity, Features]:
         self._pylon = pylon = vendor_module(self.name, "pypylon.pylon", "basler")
@@ -93,9 +98,12 @@ class Basler(GenICamCamera):
             self._camera.WaitForFrameTriggerReady(wait_ms, self._pylon.TimeoutHandling_Return)
         super()._trigger(features)
 
-    def _grab(self, timeout_s: float) -> Grab | None:
+    def _ensure_plugged_in(self) -> None:
         if self._camera.IsCameraDeviceRemoved():
             raise DeviceDisconnected(self.name, "was unplugged", "Check its cable and power")
+
+    def _grab(self, timeout_s: float) -> Grab | None:
+        self._ensure_plugged_in()
         wait_ms = round(timeout_s * 1e3)
         result = self._camera.RetrieveResult(wait_ms, self._pylon.TimeoutHandling_Return)
         if not result.IsValid():

@@ -35,7 +35,7 @@ _STATUS = {
     0x0D: "an over-current",
 }
 # The unit has no "homed" flag. The jog step, which is otherwise unused and which a loss of power
-# resets, stands in for one.
+# resets, stands in for one. A unit that does not keep it is trusted until it moves unasked.
 _HOMED_JOG_STEP = 0x0F0D
 _START_S, _SPEED_DEG_S = 0.2, 450.0
 
@@ -63,6 +63,8 @@ class Elliptec(RotationStage):
         self._bus: Bus | None = None
         self._pulses_per_deg = 1.0
         self._rested_at = 0.0
+        self._marked = False
+        self._resting_deg: float | None = None
 
     def close(self) -> None:
         bus, self._bus = self._bus, None
@@ -87,14 +89,22 @@ class Elliptec(RotationStage):
 
     def _seek_home(self, cancel: Event) -> None:
         self._joined.ask(self._settings.address, "gs", "GS[0-9A-F]{2}", cancel)  # Clears an error.
-        self._ask(f"sv{self._settings.speed_percent:02X}", "GS00", cancel)
-        self._ask(f"sj{_HOMED_JOG_STEP:08X}", "GS00", cancel)
+        speed_percent = self._settings.speed_percent
+        # A unit that has no speed to set runs at its full one.
+        self._ask(f"sv{speed_percent:02X}", "GS00" if speed_percent < 100 else "GS0[03]", cancel)
+        taken = self._ask(f"sj{_HOMED_JOG_STEP:08X}", "GS0[03]", cancel).endswith("GS00")
+        self._marked = taken and self._word("gj", "GJ", cancel) == _HOMED_JOG_STEP
         self._move("ho0", self._settings.home_timeout_s, cancel)
 
     def _read(self, cancel: Event) -> float | None:
-        position = self._word("gp", "PO", cancel)
-        homed = self._word("gj", "GJ", cancel) == _HOMED_JOG_STEP
-        return position / self._pulses_per_deg if homed else None
+        stage_deg = self._word("gp", "PO", cancel) / self._pulses_per_deg
+        if self._resting_deg is None:
+            self._resting_deg = stage_deg
+        if self._marked:
+            homed = self._word("gj", "GJ", cancel) == _HOMED_JOG_STEP
+        else:
+            homed = self._is_near(stage_deg, self._resting_deg)
+        return stage_deg if homed else None
 
     def _drive(self, stage_deg: float, expected_s: float, cancel: Event) -> None:
         pulses = round(stage_deg * self._pulses_per_deg) % round(360 * self._pulses_per_deg)
@@ -113,6 +123,7 @@ class Elliptec(RotationStage):
 
     def _move(self, request: str, allowed_s: float, cancel: Event) -> None:
         pause(self._rested_at - time.monotonic(), cancel)
+        self._resting_deg = None
         try:
             self._ask(request, "PO[0-9A-F]{8}", cancel, allowed_s)
         finally:

@@ -103,6 +103,11 @@ class GenICamCamera(ABC):
         with suppress(DeviceError), self._typed_errors():
             self._disconnect()
 
+    def ping(self, cancel: Event) -> None:
+        """Values are cached, so only a write is sure to reach the camera."""
+        with self._using() as features:
+            features.prefer("AcquisitionMode", "Continuous")
+
     def set_exposure(self, exposure_s: float) -> float:
         ensure_can_expose(self, exposure_s, in_series=self._streaming)
         with self._using() as features:

@@ -1,6 +1,8 @@
 """Thorlabs KURIOS liquid-crystal tunable filters."""
 
+import logging
 import re
+import time
 from threading import Event
 from typing import Literal
 
@@ -20,9 +22,11 @@ _SWITCHING_S = {
     "XL1": {"narrow": 0.07},
     "XE2": {"narrow": 0.25},
 }
+_NEWS_EVERY_S = 15.0
 _BLACK = 1
 _MANUAL = 1
 _READY = 2
+_log = logging.getLogger(__name__)
 
 
 class KuriosSettings(LiquidCrystalSettings):
@@ -75,10 +79,7 @@ class Kurios(LiquidCrystalFilter):
             raise Unsupported(self.name, f"has no {bandwidth} mode", offered)
         self._settle_s = switching_s[bandwidth] if settings.settle_s is None else settings.settle_s
 
-        allowed_s = settings.warm_up_timeout_s
-        if not became_true(lambda: self._number("ST", cancel) == _READY, allowed_s, cancel):
-            problem = f"is still warming up after {allowed_s:g} s"
-            raise DeviceTimeout(self.name, problem, "Check the cable to its head")
+        self._warm_up(cancel)
         span = self._say("SP?", rf"WLmax=({DECIMAL})\s+WLmin=({DECIMAL})", cancel)
         self.range_nm = (float(span[2]), float(span[1]))
         self._state = {"OM": _MANUAL, "ST": _READY}
@@ -93,6 +94,22 @@ class Kurios(LiquidCrystalFilter):
         }
         return Identity("Thorlabs", f"KURIOS-{head}", serial, firmware, int(serial) == 0, limits)
 
+    def _warm_up(self, cancel: Event) -> None:
+        allowed_s = self._settings.warm_up_timeout_s
+        deadline = time.monotonic() + allowed_s
+
+        def ready() -> bool:
+            return self._number("ST", cancel) == _READY
+
+        warm = ready()
+        while not warm:
+            if (left_s := deadline - time.monotonic()) <= 0:
+                problem = f"is still warming up after {allowed_s:g} s"
+                raise DeviceTimeout(self.name, problem, "Check the cable to its head")
+            news = "%s: warming up, at %.1f C; waiting for up to %.0f s more"
+            _log.info(news, self.name, self._number("TP", cancel), left_s)
+            warm = became_true(ready, min(left_s, _NEWS_EVERY_S), cancel)
+
     def _select(self, mode: int, cancel: Event) -> None:
         self._say(f"BW={mode}", "", cancel)
         pause(self._settle_s, cancel)
@@ -100,7 +117,7 @@ class Kurios(LiquidCrystalFilter):
         self.wavelength_nm(cancel)
 
     def _number(self, key: str, cancel: Event) -> float:
-        return float(self._say(f"{key}?", f"{key}=({DECIMAL})", cancel)[1])
+        return float(self._say(f"{key}?", f"(?:{key} *= *)?({DECIMAL})", cancel)[1])
 
     def _say(self, command: str, pattern: str, cancel: Event) -> re.Match[str]:
         return converse(self._link, command, pattern, cancel, echoed=False)

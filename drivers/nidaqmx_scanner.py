@@ -76,6 +76,9 @@ class NidaqmxScanner:
             self.park()
         self._daq.close()
 
+    def ensure_playable(self, scan: Scan) -> None:
+        scan_volts(self.name, self._settings, scan)
+
     def play(self, scan: Scan, cancel: Event) -> None:
         volts = scan_volts(self.name, self._settings, scan)
         self._ramp_to(volts[:, 0], cancel)

@@ -18,6 +18,7 @@ from stokesd.drivers.kinds import (
     Kind,
     RawFrame,
     Unsupported,
+    ensure_can_expose,
 )
 from stokesd.drivers.visa import Link, Probe, VisaSettings
 from stokesd.drivers.visa_driver import VisaDriver
@@ -78,12 +79,12 @@ class Ocean(VisaDriver):
 
     def set_exposure(self, exposure_s: float) -> float:
         """The STS cannot be asked for its exposure; this is the one that it acknowledged."""
-        low_s, high_s = self.exposure_limits_s
-        if not low_s <= exposure_s <= high_s:
-            problem = f"cannot expose for {exposure_s:g} s"
-            raise Unsupported(self.name, problem, f"Its range is {low_s:g} to {high_s:g} s")
+        ensure_can_expose(self, exposure_s, in_series=False)
         self._integrate(exposure_s, Event())
         return self.exposure_s
+
+    def ping(self, cancel: Event) -> None:
+        self._ask(_SERIAL, b"", None, cancel)
 
     def start(self) -> None:
         """Each spectrum is taken on request, so there is nothing to start or stop."""

@@ -17,6 +17,7 @@ from pyvisa import VisaIOError, constants
 from pyvisa.resources import MessageBasedResource, SerialInstrument
 
 SLICE_S = 0.02
+_DRAIN_S = 0.2
 
 
 class Port(Protocol):
@@ -31,6 +32,9 @@ class Port(Protocol):
 
     def abandon_reply(self) -> None:
         """Make the device forget the reply that it owes, if the bus can."""
+
+    def abandon_output(self) -> None:
+        """Before closing: give up on what the device will not take."""
 
 
 def port_of(resource: MessageBasedResource, timeout_s: float) -> Port:
@@ -82,6 +86,8 @@ class _Socket:
     def abandon_reply(self) -> None:
         pass
 
+    abandon_output = abandon_reply
+
 
 class _Serial:
     def __init__(self, port: Any, timeout_s: float) -> None:
@@ -104,6 +110,15 @@ class _Serial:
 
     def abandon_reply(self) -> None:
         pass
+
+    def abandon_output(self) -> None:
+        """With CTS low, as from a controller that is off, Linux would take 30 s to close."""
+        deadline = time.monotonic() + _DRAIN_S
+        while getattr(self._port, "out_waiting", 0):
+            if time.monotonic() > deadline:
+                self._port.reset_output_buffer()
+                return
+            time.sleep(SLICE_S)
 
 
 class _Visa:
@@ -147,3 +162,6 @@ class _Visa:
     def abandon_reply(self) -> None:
         if not self._serial:
             self._resource.clear()
+
+    def abandon_output(self) -> None:
+        pass

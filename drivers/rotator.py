@@ -1,5 +1,6 @@
 """What all rotators share: zero offset, direction, homing, and checking where a move ended."""
 
+import logging
 import math
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -13,6 +14,7 @@ from stokesd.drivers.visa import VisaSettings
 
 CHECK_STAGE = "Check that it turns freely, then home it"
 _ATTEMPTS = 2
+_log = logging.getLogger(__name__)
 
 
 class RotatorSettings(VisaSettings):
@@ -93,6 +95,7 @@ class RotationStage(ABC):
         return identity
 
     def home(self, cancel: Event) -> None:
+        _log.info("%s: homing, for up to %g s", self.name, self._mounting.home_timeout_s)
         self._homed = False
         try:
             self._seek_home(cancel)

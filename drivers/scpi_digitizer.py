@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import replace
 from threading import Event
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +23,13 @@ from stokesd.drivers.kinds import (
     Unsupported,
     pause,
 )
+from stokesd.drivers.preamble import Preamble, Record, record_of
 from stokesd.drivers.scpi import Scpi
 from stokesd.drivers.visa import VisaSettings
 
 _SLOWEST_BYTES_PER_S = 1e6
-_MOST_SURPLUS = 16
-"""How many times the wanted samples a segment may hold; the surplus is read and cut off."""
 _TRIES = 3
+_RANGE_TOLERANCE = 0.05
 _RESTORE = "Its front panel was used or it was reset: open it again"
 
 
@@ -52,19 +52,6 @@ class ScpiDigitizerSettings(DigitizerSettings, VisaSettings):
         return self
 
 
-class _Preamble(NamedTuple):
-    format: float
-    type: float
-    points: float
-    averages: float
-    x_increment: float
-    x_origin: float
-    x_reference: float
-    y_increment: float
-    y_origin: float
-    y_reference: float
-
-
 class ScpiDigitizer:
     kind = Kind.DIGITIZER
     Settings = ScpiDigitizerSettings
@@ -76,7 +63,7 @@ class ScpiDigitizer:
         self._scpi = Scpi(name, settings)
         self._family = INFINIIVISION
         self._all_at_once = False
-        self._scales: dict[int, tuple[float, ...]] = {}
+        self._records: dict[int, Record] = {}
         self._gated: bool | None = None
         """None outside a series."""
         self._armed = False
@@ -107,6 +94,10 @@ class ScpiDigitizer:
     def close(self) -> None:
         self.stop()
         self._scpi.close()
+
+    def ping(self, cancel: Event) -> None:
+        if self._scpi.ask(":ACQ:MODE?", "[A-Za-z]+", cancel)[:3].upper() != "SEG":
+            raise DeviceFault(self.name, "has left segmented mode", _RESTORE)
 
     def start(self) -> None:
         self._begin(self._settings.trigger_channel, gated=False)
@@ -152,7 +143,6 @@ class ScpiDigitizer:
         for command in (
             ":STOP",
             ":ACQ:MODE SEGM",
-            f":ACQ:SEGM:COUN {settings.a_lines}",
             ":TIM:REF CENT",
             f":TIM:RANG {span_s}",
             f":TIM:POS {settings.trigger_delay_s + span_s / 2}",
@@ -163,10 +153,12 @@ class ScpiDigitizer:
         ):
             send(command, cancel)
         self._trigger_on(settings.trigger_channel, cancel)
+        # Last, since the length of a segment limits how many there can be.
+        send(f":ACQ:SEGM:COUN {settings.a_lines}", cancel)
         if (segments := self._scpi.number(":ACQ:SEGM:COUN?", cancel)) != settings.a_lines:
             problem = f"holds {segments:g} segments, not {settings.a_lines}"
             raise Unsupported(self.name, problem, "Lower a_lines or samples")
-        self._scales.clear()
+        self._records.clear()
         try:
             send(":WAV:SEGM:ALL ON", cancel)
             self._all_at_once = True
@@ -244,7 +236,8 @@ class ScpiDigitizer:
         return rate_hz
 
     def _transfer(self, channel: int, spectra: NDArray[np.uint16], cancel: Event) -> None:
-        points = self._points(channel, cancel)
+        record = self._record(channel, cancel)
+        points = int(record.preamble.points)
         exact = points == spectra.shape[1]
         block = spectra if exact else np.empty((len(spectra), points), "<u2")
         if self._all_at_once:
@@ -257,31 +250,27 @@ class ScpiDigitizer:
             for index, segment in enumerate(block, start=1):
                 self._read(f":ACQ:SEGM:IND {index};", segment, cancel)
         if not exact:
-            spectra[:] = block[:, : spectra.shape[1]]
+            spectra[:] = block[:, record.first : record.first + spectra.shape[1]]
 
     def _read(self, select: str, into: NDArray[np.uint16], cancel: Event) -> None:
         extra_s = into.nbytes / _SLOWEST_BYTES_PER_S
         self._scpi.read_block(f"{select}:WAV:DATA?", into.data, cancel, extra_s)
 
-    def _points(self, channel: int, cancel: Event) -> int:
-        """The length of a segment, once the preamble shows that its samples are the ones wanted."""
-        settings, family = self._settings, self._family
-        seen = _Preamble(*self._scpi.numbers(f":WAV:SOUR CHAN{channel};:WAV:PRE?", 10, cancel))
-        scales = (seen.x_increment, seen.y_increment, seen.y_origin)
-        plain = (seen.format, seen.type) == (family.word_format, family.plain_type)
-        if not plain or self._scales.get(channel, scales) != scales:
+    def _record(self, channel: int, cancel: Event) -> Record:
+        """How the channel's segments are laid out, once they are known to hold what is wanted."""
+        seen = Preamble(*self._scpi.numbers(f":WAV:SOUR CHAN{channel};:WAV:PRE?", 10, cancel))
+        unchanged = (seen.format, seen.type) == (self._family.word_format, self._family.plain_type)
+        if known := self._records.get(channel):
+            unchanged &= known.preamble.agrees_with(seen)
+        else:
+            span_v = 2 * self._settings.input_range_v
+            query = f":CHAN{channel}:RANG?;:CHAN{channel}:OFFS?"
+            range_v, offset_v = self._scpi.numbers(query, 2, cancel)
+            unchanged &= max(abs(range_v - span_v), abs(offset_v)) <= _RANGE_TOLERANCE * span_v
+        if not unchanged:
             raise DeviceFault(self.name, f"has changed the settings of channel {channel}", _RESTORE)
-        enough = settings.samples <= seen.points <= _MOST_SURPLUS * settings.samples
-        if not (
-            enough and math.isclose(seen.x_increment * settings.sample_rate_hz, 1, rel_tol=1e-4)
-        ):
-            problem = (
-                f"gives {seen.points:g} samples {seen.x_increment:g} s apart, "
-                f"not {settings.samples} at {settings.sample_rate_hz:g} Hz"
-            )
-            raise Unsupported(self.name, problem, "Set samples and sample_rate_hz to what it gives")
-        self._scales[channel] = scales
-        return int(seen.points)
+        self._records[channel] = known or record_of(self.name, seen, self._settings)
+        return self._records[channel]
 
     def _complete(self, data: NDArray[np.uint16]) -> bool:
         """Whether no sample is missing. Codes that stand for clipping become the rails."""

@@ -27,6 +27,7 @@ _FULL_SCALE = 32767
 _FEWEST_POINTS, _MOST_POINTS = 32, 1_000_000
 _SLOWEST_BYTES_PER_S = 1e5
 _SYNC_MARGIN_S = 0.005
+_RESET_S = 3.0
 
 
 class ScpiScannerSettings(GalvoSettings, VisaSettings):
@@ -57,6 +58,8 @@ class ScpiScanner:
                 raise Unsupported(self.name, problem, "It needs a two-channel 33500 or 33600")
             self._live = True
             self.park()
+            # An inverted output, or one that tracks the other, would send the beam elsewhere.
+            self._scpi.send("*RST;:OUTP:SYNC 0", cancel, extra_s=_RESET_S)
         except BaseException:
             self._scpi.close()
             raise
@@ -67,6 +70,14 @@ class ScpiScanner:
             self.park()
         self._live = False
         self._scpi.close()
+
+    def ping(self, cancel: Event) -> None:
+        """After a reset Sync is on, and would gate a detector."""
+        if self._scpi.number(":OUTP:SYNC?", cancel):
+            raise DeviceFault(self.name, "was reset or set by hand", "Open it again")
+
+    def ensure_playable(self, scan: Scan) -> None:
+        self._waves(scan)
 
     def play(self, scan: Scan, cancel: Event) -> None:
         waves = self._waves(scan)

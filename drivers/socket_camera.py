@@ -68,6 +68,10 @@ class SocketCamera:
         self.stop()
         self._link.close()
 
+    def ping(self, cancel: Event) -> None:
+        self._begin("STOP", cancel)
+        self.stop()
+
     def set_exposure(self, exposure_s: float) -> float:
         ensure_can_expose(self, exposure_s, in_series=self._expected is not None)
         self._time(f"EXPOSE {exposure_s}", Event())

@@ -1,5 +1,6 @@
 """CRi VariSpec liquid-crystal tunable filters."""
 
+import logging
 from threading import Event
 from typing import Literal
 
@@ -13,6 +14,7 @@ _VERSION = rf"[vV] *([\w.]+) +({DECIMAL}) +({DECIMAL}) +(\d{{1,12}})"
 _PROBE = Probe(b"\x1bB0\rV?\r", _VERSION.encode() + rb" *\r")
 _SETTLE_S = 0.2
 _INITIALISED, _EXERCISED, _ERROR_PENDING = 0x01, 0x02, 0x20
+_log = logging.getLogger(__name__)
 
 
 class VariSpecSettings(LiquidCrystalSettings):
@@ -50,6 +52,7 @@ class VariSpec(LiquidCrystalFilter):
         self._command("G0", cancel)  # A pulse on the sync input must not retune it.
         for bit, command in ((_INITIALISED, "I1"), (_EXERCISED, "E1")):
             if not self._flag(b"@", cancel) & bit:
+                _log.info("%s: preparing its crystals (%s)", self.name, command)
                 self._command(command, cancel)
                 self._await_idle(settings.warm_up_timeout_s, cancel)
         self.wavelength_nm(cancel)

@@ -132,6 +132,9 @@ class Link:
             raise
 
     def close(self) -> None:
+        if self._open_port:
+            with suppress(OSError):
+                self._open_port.abandon_output()
         resource, self._resource, self._open_port = self._resource, None, None
         self._in_step, self._busy_until, self._lost = False, 0.0, "is not connected"
         self._unanswered.clear()

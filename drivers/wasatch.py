@@ -36,11 +36,17 @@ class Wasatch(VisaDriver):
         self._settings = settings
         self._exposure_s = settings.exposure_s
         self._period = 0
+        self._written: dict[str, int] = {}
+
+    def ping(self, cancel: Event) -> None:
+        """Its spectra come another way, and would not show that it was reset."""
+        for register, value in self._written.items():
+            if (found := self._register(register, cancel)) != value:
+                problem = f"was reset: {register} is {found}, not {value}"
+                raise DeviceFault(self.name, problem, "Reconnect to restore its settings")
 
     def set_exposure(self, exposure_s: float, cancel: Event) -> float:
-        if (period := self._register("tper", cancel)) != self._period:
-            problem = f"was reset: its line period is now {period * _TICK_S:g} s"
-            raise DeviceFault(self.name, problem, "Reconnect to restore its settings")
+        self.ping(cancel)
         ticks = self._exposure_ticks(exposure_s)
         self._write("tint", ticks, cancel)
         self._exposure_s = ticks * _TICK_S
@@ -85,10 +91,12 @@ class Wasatch(VisaDriver):
         return round(exposure_s / _TICK_S)
 
     def _write(self, register: str, value: int, cancel: Event) -> None:
+        self._written.pop(register, None)
         self._link.ask(f"w {register} {value}\r".encode(), b"Ok", _PADDING, cancel)
         if (kept := self._register(register, cancel)) != value:
             problem = f"kept {kept} when {register} was set to {value}"
             raise DeviceFault(self.name, problem, "Choose a value that the sensor allows")
+        self._written[register] = value
 
     def _register(self, register: str, cancel: Event) -> int:
         return int(self._read(register, r"-?\d{1,10}", cancel))

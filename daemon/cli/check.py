@@ -1,51 +1,108 @@
 """`check`."""
 
+import logging
+import sys
 import threading
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import typer
 
 from stokesd.daemon.calibration_table import load_calibration
-from stokesd.daemon.config import load_config
+from stokesd.daemon.config import Config, load_config
 from stokesd.daemon.devices import Devices
 from stokesd.daemon.rigs import find_rig
+from stokesd.daemon.scanning import rehearse
+from stokesd.daemon.stream import Stream
 from stokesd.drivers.kinds import DeviceError
 
 
 def check(config_file: Path) -> None:
-    """Validate a configuration, reach each device and say what is wrong. Rotators are homed."""
+    """Validate a configuration, reach each device and say what is wrong.
+
+    Rotators are homed, shutters closed and galvos parked. The detector takes one frame.
+    """
     config = load_config(config_file)
-    rig = find_rig(config.rig)
-    print(f"ok      {config_file} is a valid configuration of the {rig.name} rig")
-    with closing(Devices(config)) as devices:
-        failed = [name for name in devices.opening_order() if not _reach(devices, name)]
-        if devices.frame_source.name not in failed:
-            format = devices.frame_source.format
-            calibration = load_calibration(config, devices)
-            setup = rig.setup(config.processing, format, calibration)
-            state = "calibrated" if calibration else "with no calibration"
-            print(f"ok      frames of {format.shape} {format.dtype} suit the rig, {state}")
-            for name, reason in setup.processor.refused.items():
-                needed = name in (config.products or ())
-                print(f"{'FAILED' if needed else 'note':8}no {name}: {reason}")
-                failed += [name] * needed
-    if failed:
+    _say("ok", f"{config_file} is a valid configuration of the {config.rig} rig")
+    with _progress(), closing(Devices(config)) as devices:
+        reached = {n: _passes(partial(_reach, devices, n)) for n in devices.opening_order()}
+        passed = list(reached.values())
+        if reached[devices.frame_source.name]:
+            for step in _take_frame, _try_scan, _set_up:
+                passed.append(_passes(partial(step, devices, config)))
+    if not all(passed):
         raise typer.Exit(1)
 
 
-def _reach(devices: Devices, name: str) -> bool:
+def _say(verdict: str, text: str) -> None:
+    print(f"{verdict:8}{text}", flush=True)
+
+
+def _passes(step: Callable[[], None]) -> bool:
     try:
-        devices.open(name, threading.Event())
-    except DeviceError as error:
-        print(f"FAILED  {error}")
+        step()
+    except (DeviceError, ValueError, OSError) as error:
+        _say("FAILED", str(error))
         return False
+    return True
+
+
+@contextmanager
+def _progress() -> Iterator[None]:
+    """Drivers log what takes long, such as homing and warming up."""
+    log, handler = logging.getLogger("stokesd.drivers"), logging.StreamHandler(sys.stdout)
+    handler.setFormatter(logging.Formatter("...     %(message)s"))
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def _reach(devices: Devices, name: str) -> None:
+    devices.open(name, threading.Event())
     status = devices.slots[name].status()
     identity = status.identity
     facts = {key: identity[key] for key in ("serial", "firmware") if identity[key]}
-    facts |= identity["limits"] | status.position
     mark = " (simulated)" if identity["simulated"] else ""
-    print(f"ok      {name}: {identity['vendor']} {identity['model']}{mark}")
-    for key, value in facts.items():
-        print(f"          {key}: {value}")
-    return True
+    _say("ok", f"{name}: {identity['vendor']} {identity['model']}{mark}")
+    for key, value in [*facts.items(), *identity["limits"].items(), *status.position.items()]:
+        _say("", f"  {key}: {value:.6g}" if isinstance(value, float) else f"  {key}: {value}")
+
+
+def _take_frame(devices: Devices, _: Config) -> None:
+    """A missing trigger or a wrong sample rate shows only now."""
+    source = devices.frame_source
+    with closing(Stream(source).frames(threading.Event())) as frames:
+        if (frame := next(frames, None)) is None:
+            raise ValueError(f"{source.name} has no frames")
+    values = np.abs(frame.data) if np.iscomplexobj(frame.data) else frame.data
+    span = "".join(f" of {low:g} to {high:g}" for low, high in filter(None, [source.format.clip]))
+    _say("ok", f"{source.name} gave a frame, from {values.min():g} to {values.max():g}{span}")
+
+
+def _try_scan(devices: Devices, config: Config) -> None:
+    pattern = getattr(config.acquisition, "scan", None)
+    if pattern and (plan := rehearse(devices, pattern)):
+        rate_hz = plan.rate_hz / plan.period
+        _say("ok", f"the {pattern.pattern} scan suits the scanner, at up to {rate_hz:.4g} frames/s")
+
+
+def _set_up(devices: Devices, config: Config) -> None:
+    rig, format = find_rig(config.rig), devices.frame_source.format
+    for kind in rig.kinds:
+        devices.find(kind)
+    calibration = load_calibration(config, devices)
+    refused = rig.setup(config.processing, format, calibration).processor.refused
+    state = "calibrated" if calibration else "with no calibration"
+    _say("ok", f"frames of {format.shape} {format.dtype} suit the rig, {state}")
+    for name, reason in refused.items():
+        _say("note", f"no {name}: {reason}")
+    if unmet := [name for name in config.products or () if name in refused]:
+        raise ValueError(f"products: the rig cannot give {' or '.join(unmet)}")

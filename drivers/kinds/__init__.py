@@ -1,6 +1,6 @@
 """One small protocol per kind of device. Simulators may import this, and nothing else of ours."""
 
-from stokesd.drivers.kinds.device import Device, Identity, Kind, Settings, pause
+from stokesd.drivers.kinds.device import Device, Identity, Kind, Pingable, Settings, pause
 from stokesd.drivers.kinds.errors import (
     BadReply,
     DeviceDisconnected,
@@ -38,6 +38,7 @@ __all__ = [
     "Identity",
     "Interrupted",
     "Kind",
+    "Pingable",
     "RawFrame",
     "Rotator",
     "Scan",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from threading import Event
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel, ConfigDict
 
@@ -56,6 +56,14 @@ class Device(Protocol):
 
     def close(self) -> None:
         """Leave the device safe and let go of it. Never raises, and may be called twice."""
+
+
+@runtime_checkable
+class Pingable(Protocol):
+    """A device that has no position to read back may offer this, to be watched while idle."""
+
+    def ping(self, cancel: Event) -> None:
+        """Raises a `DeviceError` if it is gone, or was reset."""
 
 
 def pause(seconds: float, cancel: Event) -> None:

@@ -32,11 +32,11 @@ class Scan:
 class Scanner(Device, Protocol):
     """A pair of galvos, which never exceed their voltage and slew limits. `close` parks them."""
 
-    def play(self, scan: Scan, cancel: Event) -> None:
-        """Ramp to the first point, and return once the beam is moving.
+    def ensure_playable(self, scan: Scan) -> None:
+        """Raises `Unsupported` if the scan is beyond the limits. Touches no hardware."""
 
-        A scan beyond the limits raises `Unsupported` before anything has moved.
-        """
+    def play(self, scan: Scan, cancel: Event) -> None:
+        """Refuse as `ensure_playable` does, or ramp to the first point and get the beam moving."""
 
     def points_played(self, cancel: Event) -> int:
         """How far the scan has come at most. Raises `DeviceFault` if the output has stopped."""

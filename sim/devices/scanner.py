@@ -20,10 +20,13 @@ class SimulatedScanner(SimulatedDevice):
         super().__init__(name, table, timeout_s)
         self._galvos = Galvos.on(table)
 
-    def play(self, scan: Scan, cancel: Event) -> None:
-        self._request(cancel)
+    def ensure_playable(self, scan: Scan) -> None:
         if not np.isfinite(scan.path_mm).all():
             raise Unsupported(self.name, "cannot follow a path that is not finite")
+
+    def play(self, scan: Scan, cancel: Event) -> None:
+        self._request(cancel)
+        self.ensure_playable(scan)
         self._ramp(*scan.path_mm[:, 0])
         self._galvos.loop(scan)
 

@@ -46,6 +46,7 @@ class WaveformGenerator(ScpiDevice):
         "FORMat:BORDer": ("NORM", choice("NORMal", "SWAPped")),
         "OUTPut#": (0, switch),
         "OUTPut#:LOAD": (50.0, _or_infinite(1, 1e4)),
+        "OUTPut#:POLarity": ("NORM", choice("NORMal", "INVerted")),
         "OUTPut:SYNC": (1, switch),
         "OUTPut:SYNC:SOURce": ("CH1", choice("CH1")),
         "OUTPut#:SYNC:MODE": ("NORM", choice("NORMal", "MARKer")),
@@ -123,7 +124,8 @@ class WaveformGenerator(ScpiDevice):
     def _volts(self, n: int, wave: NDArray[np.float64]) -> NDArray[np.float64]:
         """A galvo's input is no load at all, so it gets twice what was meant for 50 ohms."""
         vpp, offset_v, on, load = (self.get(header, n) for header in _LEVELS)
-        volts: NDArray[np.float64] = on * (1 + 50 / load) * (offset_v + vpp / 2 * wave)
+        sign = -1 if self.get("OUTPut#:POLarity", n) == "INV" else 1
+        volts: NDArray[np.float64] = on * (1 + 50 / load) * (offset_v + sign * vpp / 2 * wave)
         return volts
 
     def _flyback(self) -> int:

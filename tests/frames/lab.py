@@ -61,6 +61,7 @@ class Lab(ExitStack):
         self.table = Table(TellingBench())
         self.servers = {}
         self.library = None
+        self.reported = []
 
     def device(self, model, name="device", /, **settings):
         if model in list(Kind):

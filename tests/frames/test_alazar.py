@@ -32,6 +32,8 @@ def test_settings_reach_the_library_as_its_constants(lab):
     sent = lab.library.settings
     assert sent["SetCaptureClock"][:2] == (5, 0x40)
     assert (sent["SetExternalTrigger"], sent["ConfigureAuxIO"]) == ((2, 2), (1, 1))
+    lab.opened("alazar", clock="k-clock", k_clock_source="fast")
+    assert lab.library.settings["SetCaptureClock"][:2] == (2, 0x40)
 
 
 @pytest.mark.parametrize(

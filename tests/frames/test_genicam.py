@@ -9,6 +9,7 @@ from stokesd.drivers.basler import BaslerSettings
 from stokesd.drivers.genicam_camera import Grab
 from stokesd.drivers.kinds import DeviceDisconnected, DeviceFault, DeviceTimeout, Unsupported
 from tests.frames.lab import NEVER
+from tests.waiting import until
 
 
 def showing(path):
@@ -151,3 +152,13 @@ def test_gentl_frames_outlive_their_buffers_and_show_a_picture(lab):
     camera.close()
     assert np.ptp(frames[0]) > 0
     assert not np.array_equal(frames[0], frames[2])
+
+
+def test_an_idle_camera_that_was_unplugged_says_so(lab):
+    lab.opened("gentl", "other").ping(NEVER)
+    camera = lab.opened("basler")
+    camera.ping(NEVER)
+    camera._features.execute("FirePnPCallback")
+    until(camera._camera.IsCameraDeviceRemoved)
+    with pytest.raises(DeviceDisconnected):
+        camera.ping(NEVER)

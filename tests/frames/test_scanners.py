@@ -220,3 +220,11 @@ def test_a_daq_shutter_can_pass_on_low_and_reports_a_lost_board(lab):
         shutter.block_beam()
     shutter.close()
     assert lab.library.line_high
+
+
+def test_a_generator_that_was_left_inverted_does_not_mirror_the_scan(lab):
+    scanner = lab.device("scpi_scanner")
+    generator = lab.servers["device"].device
+    generator.put("OUTPut#:POLarity", "INV", 2)
+    scanner.open(NEVER)
+    assert (generator.get("OUTPut#:POLarity", 2), generator.get("OUTPut:SYNC")) == ("NORM", 0)

@@ -31,7 +31,7 @@ def _long_memory(monkeypatch):
 def started(lab, detector="digitizer", scanner="scanner", shutter="shutter", **pattern):
     models = {"shutter": shutter, "scanner": scanner, "detector": detector}
     devices = {name: model and lab.opened(model, name) for name, model in models.items()}
-    source = scanned(**devices, pattern=ScanPattern(**RASTER | pattern))
+    source = scanned(**devices, pattern=ScanPattern(**RASTER | pattern), report=lab.reported.append)
     lab.callback(source.stop)
     source.start()
     return source
@@ -160,13 +160,13 @@ def test_a_silent_scanner_does_not_delay_the_shutter(lab):
     assert lab.table.shutter.value == 0
 
 
-def test_a_shutter_that_will_not_close_leaves_the_beam_moving(lab, caplog):
+def test_a_shutter_that_will_not_close_leaves_the_beam_moving(lab):
     source = started(lab)
     source.read(NEVER)
     lab.table.faults.inject("shutter", "garbage", count=None)
     source.stop()
     assert Galvos.on(lab.table).motion is not None
-    assert "keeps scanning" in caplog.text
+    assert [error.device for error in lab.reported] == ["shutter", "scanner"]
     with pytest.raises(DeviceError, match=r"^shutter: "):
         source.read(NEVER)
     lab.table.faults.clear()
@@ -185,6 +185,6 @@ def test_the_shutter_stays_closed_when_the_scan_is_refused(lab):
 
 def test_a_scope_that_misses_sweeps_is_not_given_positions(lab):
     scanner, scope = lab.opened("scanner", "a"), lab.opened("scpi_digitizer", line_rate_hz=6400.0)
-    source = scanned(scope, scanner, None, ScanPattern(**RASTER))
+    source = scanned(scope, scanner, None, ScanPattern(**RASTER), lab.reported.append)
     with pytest.raises(DeviceFault, match="took 3200 A-lines a second"):
         source.read(NEVER)

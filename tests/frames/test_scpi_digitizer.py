@@ -78,15 +78,30 @@ def test_firmware_that_repeats_one_segment_is_read_segment_by_segment(lab):
     assert told(first_frame(scope))["a_lines"] == list(range(16))
 
 
+@pytest.mark.parametrize("before_first_frame", [False, True])
 @pytest.mark.parametrize(
-    ("header", "value"), [("CHANnel#:RANGe", 2.0), ("WAVeform:FORMat", "BYTE")]
+    ("header", "value"),
+    [
+        ("CHANnel#:RANGe", 2.0),
+        ("CHANnel#:OFFSet", 0.1),
+        ("WAVeform:FORMat", "BYTE"),
+        ("TIMebase:POSition", 300e-9),
+    ],
 )
-def test_a_turned_knob_ends_the_series(lab, header, value):
+def test_a_turned_knob_ends_the_series(lab, header, value, before_first_frame):
     scope = lab.opened("scpi_digitizer")
-    first_frame(scope)
+    if not before_first_frame:
+        first_frame(scope)
     lab.servers["device"].device.put(header, value)
-    with pytest.raises(DeviceFault, match="changed the settings"):
-        scope.read(NEVER)
+    with pytest.raises((DeviceFault, Unsupported), match=r"changed the settings|records from"):
+        first_frame(scope)
+
+
+def test_a_record_that_reaches_beyond_the_screen_is_cut_at_the_trigger_delay(lab):
+    scope = lab.opened("scpi_digitizer", trigger_delay_s=20e-9)
+    lab.servers["device"].device.put("TIMebase:RANGe", (256 + 2 * 50) / 500e6)
+    data = first_frame(scope).data
+    np.testing.assert_array_equal(data[:, :-10], lab.table.bench.noise[:, 10:])
 
 
 def test_what_the_model_cannot_do_is_refused_with_what_it_can(lab):

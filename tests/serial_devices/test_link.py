@@ -129,3 +129,12 @@ def test_a_serial_port_cannot_be_opened_twice(link):
 @pytest.mark.parametrize("way", ["socket"])
 def test_small_writes_are_not_held_back(link):
     assert link._port._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+@needs_terminal
+def test_output_that_flow_control_holds_up_is_dropped_before_the_port_closes(wire, monkeypatch):
+    wired, dropped = wire("esp301", terminal=True).open(), []
+    monkeypatch.setattr("serial.Serial.out_waiting", 4)
+    monkeypatch.setattr("serial.Serial.reset_output_buffer", lambda port: dropped.append(port))
+    wired.driver.close()
+    assert len(dropped) == 1
