@@ -46,7 +46,7 @@ def measure(quick):
         result = f"{512 * frames:,.0f} A-lines/s, {dropped} frames dropped"
         yield Row("oct rig with ballistic", "daemon", f"512 x 2048 samples, {load}", result)
 
-    lines, photons = (4, 1000) if quick else (256, 200_000)
+    lines, photons = (4, 1000) if quick else (256, 100_000)
     began = time.perf_counter()
     monte_carlo_scan(Fundus(), np.linspace(-200, 200, lines), photons)
     size = f"{lines} A-lines x 464 depths, {photons:,} photons each"

@@ -1,4 +1,6 @@
-"""The passes over A-lines. Each line is given as float32, real and imaginary parts in turn."""
+"""The passes over A-lines. As `Floats`, a line has its real and imaginary parts in turn."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,18 +8,19 @@ from numpy.typing import NDArray
 from stokesd.processing.jit import inline, kernel
 
 Floats = NDArray[np.float32]
+Fields = NDArray[np.complex64]
 
 # Lines that one loop takes together. Other windows repeat a line, or take several loops.
 _GROUP = 7
 
 
 @inline
-def _line(lines: Floats, x: int) -> Floats:
-    return lines[max(0, min(x, lines.shape[0] - 1))]  # type: ignore[no-any-return]
+def _line(lines: NDArray[Any], x: int) -> Any:
+    return lines[max(0, min(x, lines.shape[0] - 1))]
 
 
 @kernel
-def gram_band(lines: Floats, band: NDArray[np.complex64], start: int, stop: int) -> None:
+def gram_band(lines: Floats, band: Fields, start: int, stop: int) -> None:
     """`band[x, d]` is the sum over depth of `a[x] conj(a[x + d])`: every window's Gram matrix."""
     turned = np.empty(lines.shape[1], np.float32)
     for x in range(start, stop):
@@ -46,13 +49,10 @@ def gram_band(lines: Floats, band: NDArray[np.complex64], start: int, stop: int)
 
 
 @kernel
-def combine(
-    lines: Floats, weights: NDArray[np.complex64], out: Floats, start: int, stop: int
-) -> None:
+def combine(lines: Fields, weights: Fields, out: Fields, start: int, stop: int) -> None:
     """`out[x]` is the weighted sum of the lines in the window around `x`."""
     window = weights.shape[1]
-    w = np.zeros(window + _GROUP, np.complex64)
-    real, imag = np.empty(lines.shape[1], np.float32), np.empty(lines.shape[1], np.float32)
+    w, more = np.zeros(window + _GROUP, np.complex64), np.empty(lines.shape[1], np.complex64)
     for x in range(start, stop):
         for j in range(window):
             w[j] = weights[x, j]
@@ -64,24 +64,15 @@ def combine(
             w0, w1, w2, w3, w4, w5, w6 = (
                 w[j], w[j + 1], w[j + 2], w[j + 3], w[j + 4], w[j + 5], w[j + 6],
             )  # fmt: skip
-            for k in range(real.size):
-                real[k] = (
-                    w0.real * b0[k] + w1.real * b1[k] + w2.real * b2[k] + w3.real * b3[k]
-                    + w4.real * b4[k] + w5.real * b5[k] + w6.real * b6[k]
+            total = more if j else out[x]
+            for z in range(total.size):
+                total[z] = (
+                    w0 * b0[z] + w1 * b1[z] + w2 * b2[z] + w3 * b3[z]
+                    + w4 * b4[z] + w5 * b5[z] + w6 * b6[z]
                 )  # fmt: skip
-                imag[k] = (
-                    w0.imag * b0[k] + w1.imag * b1[k] + w2.imag * b2[k] + w3.imag * b3[k]
-                    + w4.imag * b4[k] + w5.imag * b5[k] + w6.imag * b6[k]
-                )  # fmt: skip
-            line = out[x]
-            if j == 0:
-                for z in range(real.size // 2):
-                    line[2 * z] = real[2 * z] - imag[2 * z + 1]
-                    line[2 * z + 1] = real[2 * z + 1] + imag[2 * z]
-            else:
-                for z in range(real.size // 2):
-                    line[2 * z] += real[2 * z] - imag[2 * z + 1]
-                    line[2 * z + 1] += real[2 * z + 1] + imag[2 * z]
+            if j:
+                for z in range(total.size):
+                    out[x, z] += more[z]
 
 
 @kernel

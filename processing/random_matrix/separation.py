@@ -77,7 +77,7 @@ def separate_ballistic(
             band, rule, sampling.samples, _MARGIN, sampling.strength,
             weights, eigenvalues, ranks, start, stop,
         )  # fmt: skip
-        combine(lines, weights, out.view(np.float32), start, stop)
+        combine(lines.view(np.complex64), weights, out, start, stop)
 
     over_rows(rebuild, count, threads, grain=LANES)
     if missing is not None:

@@ -16,7 +16,7 @@ _LENGTH, _SMOOTHNESS = 0.8, 3.5
 
 def _basis(pixels: NDArray[Any], length: int) -> Doubles:
     place = ((pixels + 0.5) / length - 0.5) / _DOMAIN + 0.5
-    return np.sin(np.pi * place[:, None] * _ORDERS)
+    return np.asarray(np.sin(np.pi * place[:, None] * _ORDERS))
 
 
 class Surface:
