@@ -40,7 +40,7 @@ def measure(quick: bool) -> Iterator[Row]:
         taken, settings = {}, {"devices.filter.bandwidth": bandwidth}
         with (
             TemporaryDirectory() as folder,
-            Wired(Path(folder), 20 if quick else 1, shape, **settings) as wired,
+            Wired(Path(folder), 1, shape, **settings) as wired,
         ):
             least = least_s(wired.config, bands)
             with wired.daemon() as daemon, daemon.client() as client:
