@@ -12,6 +12,8 @@ _PAIRS = 64
 _SPECKLES_PER_CELL = 24
 _COHERENT = 0.2
 """The squared coherence above which a cell votes that its lines see the same scatterers."""
+_LONE = 0.4
+"""Chance may explain at most this share of a squared coherence."""
 _VOTES = (0.35, 0.6)
 """The share of such votes at which filtering begins, and at which it has its full strength."""
 _NEIGHBOURS = np.array([1.0, 2.0, 3.0, 2.0, 1.0]) / 9
@@ -37,15 +39,20 @@ def measure_sampling(lines: Floats) -> Sampling:
     step = -(-count // _PAIRS)
     at = np.arange(0, count - _LAG, step)
     cell = min(depth, 16 * round(_SPECKLES_PER_CELL * speckle / 16))
-    sums = np.empty((3, at.size, depth // cell), np.float32)
-    cell_sums(lines, step, _LAG, cell, sums)
-    power, coherence, chance = sums.astype(np.float64)
+    while True:
+        sums = np.empty((3, at.size, depth // cell), np.float32)
+        cell_sums(lines, step, _LAG, cell, sums)
+        power, coherence, chance = sums.astype(np.float64)
+        chance *= speckle
+        profile = power.mean(axis=0)
+        floor = np.sort(profile)[profile.size // 10]
+        weight = np.clip(np.log(power / floor), 0.1, 2.0) ** 2
+        # A lone reflector is coherent with any other, so sparse ones need cells that hold several.
+        if cell == depth or np.average(chance > _LONE, weights=weight) < 0.3:
+            break
+        cell = depth // max(depth // (4 * cell), 1)
 
-    chance = np.minimum(chance * speckle, 1.0)
-    coherent = coherence - chance > _COHERENT * (1 - chance) + 1e-3
-    profile = power.mean(axis=0)
-    floor = np.sort(profile)[profile.size // 10]
-    weight = np.clip(np.log(power / floor), 0.1, 2.0) ** 2
+    coherent = coherence > np.maximum(chance + _COHERENT * (1 - chance), chance / _LONE)
     cast, agreed = _smooth(weight.sum(axis=1)), _smooth((weight * coherent).sum(axis=1))
     # The whole B-scan has half the say: in a shadow, or beside the sample, little else is known.
     votes = (agreed + agreed.mean()) / (cast + cast.mean())
@@ -59,13 +66,10 @@ def measure_sampling(lines: Floats) -> Sampling:
 def _axial_speckle(a_lines: NDArray[np.complex64]) -> float:
     """Pixels per independent sample in depth, which the source's envelope and the window set."""
     some = a_lines[:: -(-len(a_lines) // 8)].ravel()
-    # Phases alone, so that no bright surface stands for the whole line.
-    some = some * (1 / np.maximum(np.abs(some), np.float32(1e-30)))
-    power = max(float(np.vdot(some, some).real), 1.0)
+    power = max(float(np.vdot(some, some).real), 1e-30)
     speckle = 1.0
     for lag in range(1, min(32, a_lines.shape[1] // 4)):
-        phase_correlation = abs(complex(np.vdot(some[lag:], some[:-lag]))) / power
-        correlation = np.sin(phase_correlation * np.pi / 2) / 2 + phase_correlation / 2
+        correlation = abs(complex(np.vdot(some[lag:], some[:-lag]))) / power
         speckle += 2 * correlation**2
         if correlation < 0.1:
             break

@@ -69,6 +69,18 @@ def test_a_narrow_band_does_not_pass_for_lateral_overlap():
     assert gain_db(truth, measured, ballistic(measured)) > -0.2
 
 
+@pytest.mark.parametrize("apart", [40, 100, 250, 500])
+@pytest.mark.parametrize("taps", [[1.0], np.hanning(7)], ids=["sharp", "blurred"])
+def test_sparse_reflectors_do_not_pass_for_lateral_overlap(apart, taps):
+    def gain(blur):
+        fields = scan(blur, jitter=1, envelope=DEPTH % apart == 30)
+        truth, measured = (convolve1d(field, taps, axis=1) for field in fields)
+        return gain_db(truth, measured, ballistic(measured))
+
+    assert gain(0.5) > -0.2
+    assert gain(8) > (7 if apart <= 100 else -0.2)
+
+
 def test_each_part_of_a_scan_is_judged_by_its_own_sampling():
     truth, measured = np.concatenate([scan(8), scan(0.5)], axis=1)
     filtered = ballistic(measured)
