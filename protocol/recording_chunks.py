@@ -25,34 +25,30 @@ class ChunkWriter:
         self._aligned: NDArray[np.uint8] | None = None
 
     def write(self, path: Path, content: NDArray[np.uint8], trailer: bytes) -> None:
+        done = 0
         if self._direct and content.size >= _DIRECT_FROM_BYTES:
             try:
-                self._write_direct(path, content, trailer)
-                return
+                done = self._write_direct(path, content)
             except OSError as error:
                 if error.errno != errno.EINVAL:
                     raise
                 self._direct = False  # Not on this file system, or with a disk nearly full.
-        with path.open("wb") as file:
-            file.write(content.data)
+        with path.open("ab" if done else "wb") as file:
+            file.write(content[done:].data)
             file.write(trailer)
 
-    def _write_direct(self, path: Path, content: NDArray[np.uint8], trailer: bytes) -> None:
-        """Such writes take whole pages from aligned memory; the excess is cut off afterwards."""
+    def _write_direct(self, path: Path, content: NDArray[np.uint8]) -> int:
+        """Such writes take only whole pages, from aligned memory. Returns the bytes written."""
         if self._aligned is None:
-            self._aligned = np.frombuffer(mmap.mmap(-1, _BLOCK_BYTES + mmap.PAGESIZE), np.uint8)
-        aligned = self._aligned
+            self._aligned = np.frombuffer(mmap.mmap(-1, _BLOCK_BYTES), np.uint8)
+        pages = content[: content.size - content.size % mmap.PAGESIZE]
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _DIRECT, 0o666)
         try:
-            for start in range(0, content.size, _BLOCK_BYTES):
-                size = min(_BLOCK_BYTES, content.size - start)
-                aligned[:size] = content[start : start + size]
-                if start + size == content.size:
-                    aligned[size : size + len(trailer)] = np.frombuffer(trailer, np.uint8)
-                    size += len(trailer)
-                left = aligned[: size + -size % mmap.PAGESIZE]
+            for start in range(0, pages.size, _BLOCK_BYTES):
+                left = self._aligned[: pages.size - start]
+                left[:] = pages[start : start + _BLOCK_BYTES]
                 while left.size:
                     left = left[os.write(descriptor, left.data) :]
-            os.ftruncate(descriptor, content.size + len(trailer))
         finally:
             os.close(descriptor)
+        return pages.size

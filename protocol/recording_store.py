@@ -4,9 +4,11 @@ zarr makes the metadata. Chunks are uncompressed, so they are written and read a
 that saves the library's copies, and gives us the order of writes and the syncs to disk.
 """
 
+import ctypes
 import json
 import os
 import shutil
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,6 +26,7 @@ METADATA = "zarr.json"
 LOG_CHUNK = 256
 """Entries in a chunk of a log column."""
 FRAME_CODECS = ["bytes", "crc32c"]
+_MANY_FILES = 256
 
 
 class CorruptFrame(ValueError):
@@ -130,6 +133,9 @@ class Files:
         """Wait until the disk holds every change so far. Other threads may go on writing."""
         with self._lock:
             paths, self._unsynced = self._unsynced, {}
+        if len(paths) >= _MANY_FILES and _sync_file_system(self.staging):
+            self.last_progress = time.monotonic()
+            return
         for path in sorted(paths, key=lambda path: path.name == METADATA):
             _sync(path)
             self.last_progress = time.monotonic()
@@ -160,6 +166,19 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _sync_file_system(path: Path) -> bool:
+    """One wait for the disk in place of one for each file. False where there is no such call."""
+    if sys.platform != "linux":
+        return False
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    finally:
+        os.close(descriptor)
+    return True
 
 
 def make_group(path: Path, attributes: Mapping[str, Any] | None = None) -> None:

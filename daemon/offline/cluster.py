@@ -4,7 +4,6 @@ Frames travel to the workers and products travel back, so the workers need no sh
 """
 
 import logging
-import math
 from collections.abc import Generator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from stokesd.daemon.offline.work import (
     Input,
     Result,
     first_needed,
+    frame_bytes,
     in_order,
     local_results,
     process_inputs,
@@ -85,12 +85,11 @@ class Cluster:
             )
             yield from local_results(job, stretch, start)
             return
-        format, stop = stretch.recipe.format, stretch.frames.stop
-        frame_bytes = math.prod(format.shape) * np.dtype(format.dtype).itemsize
+        stop, each = stretch.frames.stop, frame_bytes(stretch)
         slots = max(1, sum(self._client.nthreads().values()))
-        size = min(_TASK_BYTES // frame_bytes, (stop - start) // (2 * slots))
+        size = min(_TASK_BYTES // each, (stop - start) // (2 * slots))
         size = max(size, 2 * stretch.lookback, 1)
-        ahead = min(2 * slots, max(1, _IN_FLIGHT_BYTES // (size * frame_bytes)))
+        ahead = min(2 * slots, max(1, _IN_FLIGHT_BYTES // (size * each)))
 
         def submit(begin: int) -> Any:
             indices = range(first_needed(job.frames, stretch, begin), min(begin + size, stop))

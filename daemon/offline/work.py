@@ -1,19 +1,25 @@
 """Frames through a processor, in this process."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.daemon.acquisition import Acquisition, Product, Setup
 from stokesd.daemon.offline.job import Job, Stretch
 from stokesd.drivers.files import Frames
+from stokesd.processing.threads import usable_cores
 from stokesd.protocol.recording import CorruptFrame, Entry
 
 T = TypeVar("T")
+
+_MAX_SIDE_BY_SIDE, _SIDE_BY_SIDE_BYTES = 8, 2**27
 
 
 @dataclass(frozen=True)
@@ -79,8 +85,32 @@ def in_order(submit: Callable[[Any], "Future[T]"], tasks: Iterable[Any], ahead: 
         yield pending.popleft().result()
 
 
+def frame_bytes(stretch: Stretch) -> int:
+    format = stretch.recipe.format
+    return math.prod(format.shape) * np.dtype(format.dtype).itemsize
+
+
 def local_results(job: Job, stretch: Stretch, start: int) -> Generator[Result, None, None]:
+    """The caller's thread reads. Frames that depend on no others are processed side by side,
+    which keeps every core busy between kernels too.
+    """
+    cores = job.threads or usable_cores()
+    fitting = max(1, min(_MAX_SIDE_BY_SIDE, _SIDE_BY_SIDE_BYTES // frame_bytes(stretch)))
+    threads = math.ceil(cores / fitting) if stretch.lookback == 0 else cores
+    workers = cores // threads
+    idle: SimpleQueue[Setup] = SimpleQueue()
+    for _ in range(workers):
+        idle.put(stretch.recipe.setup(threads))
+
+    def process(given: Input) -> list[Result]:
+        setup = idle.get()
+        try:
+            return list(process_inputs(setup, job.products, [given], start))
+        finally:
+            idle.put(setup)
+
     indices = range(first_needed(job.frames, stretch, start), stretch.frames.stop)
-    with ThreadPoolExecutor(1, "read") as reader:
-        inputs = in_order(lambda index: reader.submit(read_input, job.frames, index), indices, 2)
-        yield from process_inputs(stretch.recipe.setup(job.threads), job.products, inputs, start)
+    inputs = (read_input(job.frames, index) for index in indices)
+    with ThreadPoolExecutor(workers, "process") as pool:
+        for results in in_order(lambda given: pool.submit(process, given), inputs, workers + 2):
+            yield from results

@@ -25,8 +25,8 @@ from stokesd.protocol.recording_writer import RecordingWriter
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
-_COMMIT_BYTES = 2**21
-"""Frames smaller than this are committed together, while more of them are waiting."""
+_SMALL_BYTES, _COMMIT_S = 2**21, 0.1
+"""While small frames queue up, they are committed together: a commit costs more than each."""
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ class Session:
         self._announce()
 
     def _write_until_end(self) -> None:
-        uncommitted, measured = 0, time.monotonic()
+        committed = measured = time.monotonic()
         while True:
             self._busy_since = None
             with self._changed:
@@ -183,15 +183,15 @@ class Session:
                 if item.nbytes > self._room:
                     raise OSError(errno.ENOSPC, f"{self._settings.keep_free_mb} MB are kept free")
                 self._write(item)
-                uncommitted += item.nbytes
                 with self._changed:
                     self._room -= item.nbytes
                     self._written += item.nbytes
                     self._queued = max(self._queued - item.nbytes, 0)
                     self._changed.notify_all()
-            if uncommitted >= _COMMIT_BYTES or not self._items:
+            behind = self._items and item is not None and item.nbytes < _SMALL_BYTES
+            if not behind or time.monotonic() - committed > _COMMIT_S:
                 self._writer.commit()
-                uncommitted = 0
+                committed = time.monotonic()
 
     def _write(self, item: Item) -> None:
         acquisition = item.acquisition
