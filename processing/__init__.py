@@ -9,28 +9,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stokesd.processing.oct import a_lines, b_scan, calibrate_mirrors
-    from stokesd.processing.polarimetry import analyzer_rows, stokes
+    from stokesd.processing.polarimetry import analyzer_rows, aolp, dolp, dop, ellipticity, stokes
     from stokesd.processing.psoct import cloude_pottier, decompose
-    from stokesd.processing.random_matrix import ballistic
+    from stokesd.processing.random_matrix import ballistic, cnr, psnr
     from stokesd.processing.underwater import descatter
 
 __all__ = [
     "a_lines",
     "analyzer_rows",
+    "aolp",
     "b_scan",
     "ballistic",
     "calibrate_mirrors",
     "cloude_pottier",
+    "cnr",
     "decompose",
     "descatter",
+    "dolp",
+    "dop",
+    "ellipticity",
+    "psnr",
     "stokes",
 ]
 
 _HOMES = {
     "oct": ("a_lines", "b_scan", "calibrate_mirrors"),
-    "polarimetry": ("analyzer_rows", "stokes"),
+    "polarimetry": ("analyzer_rows", "aolp", "dolp", "dop", "ellipticity", "stokes"),
     "psoct": ("cloude_pottier", "decompose"),
-    "random_matrix": ("ballistic",),
+    "random_matrix": ("ballistic", "cnr", "psnr"),
     "underwater": ("descatter",),
 }
 
