@@ -132,16 +132,18 @@ class Host:
 
     def _ended(self, end: RunEnd, claims: ExitStack) -> None:
         claims.close()
-        self.ends.append(end)
-        self.outcomes[end.outcome] += 1
         with self.lock:
             self.source = self.exclusive = None
+            self.ends.append(end)
+            self.outcomes[end.outcome] += 1
             self.emit(end)
 
     def stop_run(self, reason: str = "a client asked") -> RunEnd | None:
         """Interrupt whatever is going on, wait for the run's end, and return the last end."""
         interrupt, self.interrupt = self.interrupt, threading.Event()
         interrupt.set()
+        if self.run:  # At once, since a change of settings can hold the lock while it compiles.
+            self.run.cancel(reason)
         with self.lock:
             run = self.run
         if run:
