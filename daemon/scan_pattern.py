@@ -61,8 +61,8 @@ class ScanPlan:
 
     @property
     def period(self) -> int:
-        """Points from one frame to the next."""
-        return self.a_lines + max(2, round(self.pattern.flyback_fraction * self.a_lines))
+        """Points from one frame to the next. An odd flyback would swap alternating states."""
+        return self.a_lines + 2 * max(1, round(self.pattern.flyback_fraction * self.a_lines / 2))
 
     @property
     def step_mm(self) -> float:

@@ -103,12 +103,13 @@ class Kurios(LiquidCrystalFilter):
 
         warm = ready()
         while not warm:
-            if (left_s := deadline - time.monotonic()) <= 0:
-                problem = f"is still warming up after {allowed_s:g} s"
-                raise DeviceTimeout(self.name, problem, "Check the cable to its head")
+            left_s = max(deadline - time.monotonic(), 0.0)
             news = "%s: warming up, at %.1f C; waiting for up to %.0f s more"
             _log.info(news, self.name, self._number("TP", cancel), left_s)
             warm = became_true(ready, min(left_s, _NEWS_EVERY_S), cancel)
+            if not warm and time.monotonic() > deadline:
+                problem = f"is still warming up after {allowed_s:g} s"
+                raise DeviceTimeout(self.name, problem, "Check the cable to its head")
 
     def _select(self, mode: int, cancel: Event) -> None:
         self._say(f"BW={mode}", "", cancel)

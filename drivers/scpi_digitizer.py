@@ -21,11 +21,11 @@ from stokesd.drivers.kinds import (
     Kind,
     RawFrame,
     Unsupported,
-    pause,
 )
 from stokesd.drivers.preamble import Preamble, Record, record_of
 from stokesd.drivers.scpi import Scpi
 from stokesd.drivers.visa import VisaSettings
+from stokesd.drivers.visa_driver import became_true
 
 _SLOWEST_BYTES_PER_S = 1e6
 _TRIES = 3
@@ -192,12 +192,10 @@ class ScpiDigitizer:
     ) -> None:
         query, mask, value = done
         allowed_s = self._settings.timeout_s + extra_s
-        began = time.monotonic()
-        while int(self._scpi.number(query, cancel)) & mask != value:
-            if (waited_s := time.monotonic() - began) > allowed_s:
-                remedy = "Check the sweep trigger's cable, trigger_level_v and line_rate_hz"
-                raise DeviceTimeout(self.name, f"{problem} within {allowed_s:.3g} s", remedy)
-            pause(min(0.001 + waited_s / 16, 0.05), cancel)
+        ask = self._scpi.number
+        if not became_true(lambda: int(ask(query, cancel)) & mask == value, allowed_s, cancel):
+            remedy = "Check the sweep trigger's cable, trigger_level_v and line_rate_hz"
+            raise DeviceTimeout(self.name, f"{problem} within {allowed_s:.3g} s", remedy)
 
     def _capture(self, cancel: Event) -> RawFrame:
         settings = self._settings

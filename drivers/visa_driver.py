@@ -11,7 +11,7 @@ from stokesd.drivers.visa import Link
 DECIMAL = r"[-+]?\d{1,9}(?:\.\d{0,12})?(?:[eE][-+]?\d{1,2})?"
 """A number in a reply. Unlike `float`, it admits neither `nan` nor `inf`."""
 
-_POLL_S = 0.01
+_FIRST_POLL_S, _SLOWEST_POLL_S = 0.001, 0.02
 
 
 class VisaDriver(ABC):
@@ -38,12 +38,12 @@ class VisaDriver(ABC):
 
 
 def became_true(condition: Callable[[], bool], timeout_s: float, cancel: Event) -> bool:
-    """Poll until the condition holds. It is asked once more after the time is up."""
-    deadline = time.monotonic() + timeout_s
+    """Poll ever more slowly until the condition holds, and once more after the time is up."""
+    began = time.monotonic()
     while True:
-        overdue = time.monotonic() > deadline
+        waited_s = time.monotonic() - began
         if condition():
             return True
-        if overdue:
+        if waited_s > timeout_s:
             return False
-        pause(_POLL_S, cancel)
+        pause(min(_FIRST_POLL_S + waited_s / 16, _SLOWEST_POLL_S), cancel)

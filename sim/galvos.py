@@ -111,7 +111,11 @@ class Galvos:
         self._playing_mm = path_mm
 
     def scanned(self, frame: NDArray[Any], motion: Motion, index: int) -> NDArray[Any]:
-        """A bench's frame, its A-lines in the order in which gate `index` passed over them."""
+        """A bench's frame, its A-lines in the order in which gate `index` passed over them.
+
+        A bench whose input states take turns says so in `a_lines_per_place`. They follow the
+        clock, whichever way the beam goes.
+        """
         if motion.gated != frame.shape[-2] or motion.gated < 3:
             return frame
         gate = (index + 1) * motion.period + np.arange(-motion.gated, 0)
@@ -123,9 +127,11 @@ class Galvos:
             return frame
         middle = (motion.path_mm[0].max() + motion.path_mm[0].min()) / 2
         columns = np.rint((x - middle) / abs(step) + (motion.gated - 1) / 2).astype(int)
-        if np.array_equal(columns, np.arange(motion.gated)):
+        order, turns = np.arange(motion.gated), getattr(self._table.bench, "a_lines_per_place", 1)
+        columns = columns.clip(0, motion.gated - 1) // turns * turns + order % turns
+        if np.array_equal(columns, order):
             return frame
-        seen: NDArray[Any] = frame.take(columns, axis=-2, mode="clip")
+        seen: NDArray[Any] = frame.take(columns, axis=-2)
         return seen
 
     def _playing_at(self, time_s: float) -> NDArray[np.float64]:

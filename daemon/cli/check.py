@@ -72,7 +72,8 @@ def _reach(devices: Devices, name: str) -> None:
     facts = {key: identity[key] for key in ("serial", "firmware") if identity[key]}
     mark = " (simulated)" if identity["simulated"] else ""
     _say("ok", f"{name}: {identity['vendor']} {identity['model']}{mark}")
-    for key, value in [*facts.items(), *identity["limits"].items(), *status.position.items()]:
+    facts |= identity["limits"] | {f"{key} now": value for key, value in status.position.items()}
+    for key, value in facts.items():
         _say("", f"  {key}: {value:.6g}" if isinstance(value, float) else f"  {key}: {value}")
 
 
@@ -102,7 +103,9 @@ def _set_up(devices: Devices, config: Config) -> None:
     refused = rig.setup(config.processing, format, calibration).processor.refused
     state = "calibrated" if calibration else "with no calibration"
     _say("ok", f"frames of {format.shape} {format.dtype} suit the rig, {state}")
-    for name, reason in refused.items():
-        _say("note", f"no {name}: {reason}")
+    for reason in dict.fromkeys(refused.values()):
+        _say(
+            "note", f"no {', '.join(name for name in refused if refused[name] == reason)}: {reason}"
+        )
     if unmet := [name for name in config.products or () if name in refused]:
         raise ValueError(f"products: the rig cannot give {' or '.join(unmet)}")

@@ -14,7 +14,7 @@ from stokesd.sim.wire.device import Reply, WireDevice
 from stokesd.sim.wire.lines import Line, SocketLine, TerminalLine
 
 _LONGEST_REQUEST = 64 << 20
-_SPLIT_PAUSE_S = 0.005
+_SPLIT_PAUSE_S = 0.001
 _WIRE_FAULTS = (Fault.SILENCE, Fault.LATE_REPLY, Fault.GARBAGE, Fault.SPLIT_REPLY)
 
 

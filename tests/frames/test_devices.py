@@ -139,11 +139,12 @@ def checked(folder, capsys, **values):
 
 
 def test_check_says_what_it_is_waiting_for(lab, tmp_path, capsys):
+    lab.table = Table(TellingBench(), time_scale=100)
     devices = tables(lab, camera="socket_camera", filter="kurios", rotator="elliptec")
     filter = lab.servers["filter"].device
     answer = filter.answer
     filter.answer = lambda request: b"ST=1\r>" if request == b"ST?" else answer(request)
-    devices["filter"]["warm_up_timeout_s"] = 1.0
+    devices["filter"]["warm_up_timeout_s"] = 0.01
     printed = checked(tmp_path, capsys, rig="lctf", devices=devices)
     assert re.search(r"filter: warming up, at .*\nFAILED  filter: is still warming up", printed)
     assert re.search(r"rotator: homing.*\nok      rotator: Thorlabs ELL14", printed)

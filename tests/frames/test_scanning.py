@@ -1,9 +1,11 @@
 """Detector, scanner and shutter together. The frames say where the beam really was."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
+from stokesd.daemon.calibration.stored import in_state_order
 from stokesd.daemon.scan_pattern import ScanPattern
 from stokesd.daemon.scanning import scanned
 from stokesd.drivers.kinds import DeviceError, DeviceFault, DeviceTimeout, Unsupported
@@ -24,7 +26,9 @@ RIGS = [
 
 
 @pytest.fixture(autouse=True)
-def _long_memory(monkeypatch):
+def _long_memory_and_short_waits(monkeypatch):
+    monkeypatch.setattr("stokesd.daemon.scanning._FIRST_LEAD_S", 0.03)
+    monkeypatch.setattr("stokesd.daemon.beam._WATCH_S", 0.01)
     monkeypatch.setattr("stokesd.sim.sensor.MEMORY_S", 1e3)
 
 
@@ -85,6 +89,16 @@ def test_lost_frames_do_not_shift_the_volume(lab, detector, fault):
         assert_in_place(frame)
 
 
+@pytest.mark.parametrize("flyback_fraction", [0.2, 0.25, 0.3])
+def test_alternating_states_keep_their_turn_on_the_way_back(lab, flyback_fraction):
+    lab.table.bench.a_lines_per_place = 2
+    source = started(lab, shutter=None, bidirectional=True, flyback_fraction=flyback_fraction)
+    for _ in range(2):
+        frame = source.read(NEVER)
+        assert_in_place(replace(frame, data=in_state_order(frame.data, frame.meta, "alternating")))
+    assert Galvos.on(lab.table).motion.period % 2 == 0
+
+
 def test_lag_zigzags_a_bidirectional_scan_unless_it_is_corrected(lab):
     lag_s = 2 / (16 * 200)
     Galvos.on(lab.table).lag_s = lag_s
@@ -101,7 +115,7 @@ def test_lag_zigzags_a_bidirectional_scan_unless_it_is_corrected(lab):
 def test_a_slow_shutter_gets_a_longer_lead_and_no_dark_frame_is_delivered(lab, detector):
     source = started(lab, detector)
     opening = source._shutter.pass_beam
-    source._shutter.pass_beam = lambda cancel: (time.sleep(0.15), opening(cancel))
+    source._shutter.pass_beam = lambda cancel: (time.sleep(0.06), opening(cancel))
     frame = source.read(NEVER)
     assert numbers([frame]) == [0]
     assert_in_place(frame)

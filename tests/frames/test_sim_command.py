@@ -103,6 +103,16 @@ def test_the_daemon_blocks_and_parks_on_a_fault_and_on_exit(tmp_path):
         rig.write_config(tmp_path / "rig.toml")
         galvos = Galvos.on(rig.table)
 
+        generator, lit_changes = rig.servers["scanner"].device, []
+        changed = generator.changed
+
+        def watched(header):
+            if "SYNC" not in header and rig.table.shutter.value > 0:
+                lit_changes.append(header)
+            changed(header)
+
+        generator.changed = watched
+
         def at_rest():
             return not (galvos.motion or galvos.command_mm.any() or rig.status()["beam"])
 
@@ -117,6 +127,7 @@ def test_the_daemon_blocks_and_parks_on_a_fault_and_on_exit(tmp_path):
             client.start()
             until(lambda: client.status().counters.acquired >= 2 and rig.status()["beam"])
         assert at_rest() or sys.platform == "win32"
+        assert not lit_changes, "the scan was faded or stopped with the shutter open"
         assert galvos.largest_jump_mm <= FADE_STEP_V + 1e-6
 
 

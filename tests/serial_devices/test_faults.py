@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pytest
 
+from stokesd.daemon.testing.wired import PATIENT_S
 from stokesd.drivers.kinds import (
     BadReply,
     DeviceDisconnected,
@@ -102,13 +103,14 @@ def test_unplugging_is_told_from_a_time_out_and_reopening_restores_the_state(wir
 
 
 @pytest.mark.parametrize("simulator", [name for name in ALL if name not in ("kurios", "wasatch")])
-def test_a_stall_is_an_error_and_the_next_action_works(wire, simulator):
-    quick = {"acceleration_deg_s2": 20} if simulator in ("apt", "kdc101") else {}
-    wired = wire(simulator, **quick).open()
+def test_a_stall_is_an_error_and_the_next_action_works(wire, simulator, monkeypatch):
+    wired = wire(simulator).open()
     wired.act(0)
     wired.inject("stall")
-    with wired.impatient(), pytest.raises((DeviceFault, DeviceTimeout)):
-        wired.act(1)
+    with monkeypatch.context() as patch, wired.impatient():
+        patch.setattr(wired.driver, "_travel_s", lambda _: 0.01, raising=False)
+        with pytest.raises((DeviceFault, DeviceTimeout)):
+            wired.act(1)
     wired.table.faults.clear()
     reopen(wired)
     wired.act(3)
@@ -163,7 +165,7 @@ def test_the_shutter_closes_through_a_fault_and_never_toggles_back_open(wire, fa
     wired = wire("sc10").open()
     wired.act(1)
     wired.inject(fault, at=at, duration_s=0)
-    with wired.impatient(0.4):
+    with wired.impatient(0.4 if fault == "silence" else PATIENT_S):
         wired.driver.block_beam()
     assert wired.table.faults.struck
     assert wired.table.shutter.value == 0

@@ -87,7 +87,11 @@ def test_a_rotator_that_stays_stuck_fails_the_sweep_and_the_next_one_works(stoke
 
 
 def test_the_spectrometer_gets_its_exposure_back(stokesd_rig):
-    small = {"simulation.a_lines": 32, "simulation.line_rate_hz": 1000}
+    small = {
+        "simulation.a_lines": 32,
+        "simulation.line_rate_hz": 1000,
+        "calibration.automatic": False,
+    }
     rig = stokesd_rig("oct", small, wire={"spectrometer": "wasatch", "shutter": "sc10"})
     rig.client.set({"spectrometer.exposure_s": 2e-5})
     rig.inject("spectrometer", "disconnect", duration_s=0.1)
