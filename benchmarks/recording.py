@@ -14,6 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import zarr
 
 from benchmarks.harness import Row
 from stokesd.daemon.acquisition import Acquisition
@@ -78,26 +79,46 @@ def plain_write(path: Path, frame: np.ndarray, count: int) -> float:
     return seconds
 
 
-def recording(folder: Path, shape: tuple[int, int], size: int, rounds: int) -> Row:
+def with_zarr(path: Path, frame: np.ndarray, count: int) -> float:
+    """The same chunks through zarr-python, with no log, no commits and no sync."""
+    array = zarr.create_array(
+        path,
+        shape=(count, *frame.shape),
+        chunks=(1, *frame.shape),
+        dtype=frame.dtype,
+        compressors=[zarr.codecs.Crc32cCodec()],
+        config={"write_empty_chunks": True},
+    )
+    began = time.perf_counter()
+    for at in range(count):
+        array[at] = frame
+    seconds = time.perf_counter() - began
+    shutil.rmtree(path)
+    return seconds
+
+
+def recording(folder: Path, shape: tuple[int, int], size: int, rounds: int) -> Iterator[Row]:
     frame = np.random.default_rng(0).integers(1, 4095, shape, np.uint16)
     np.save(folder / "frame.npy", frame)
-    count, ours, plain = size // frame.nbytes, [], []
+    count, ours, plain, library = size // frame.nbytes, [], [], []
     devices = {"file": {"driver": "replay", "path": "frame.npy"}}
     with closing(host_of("oct", folder, devices=devices)) as host:
         for _ in range(rounds):
             plain.append(plain_write(folder / "plain", frame, count))
+            library.append(with_zarr(folder / "library.zarr", frame, count))
             path, seconds = record(host, [frame], count)
             ours.append(seconds)
             shutil.rmtree(path)
-    rates = [count * frame.nbytes / 1e6 / min(times) for times in (ours, plain)]
-    return Row(
-        "record raw",
-        "recorder",
-        f"{count} frames of {frame.nbytes / 1e6:.2g} MB",
-        f"{rates[0]:,.0f} MB/s",
-        rates[0] / rates[1],
-        f"one plain file, synced: {rates[1]:,.0f} MB/s",
-    )
+    megabytes = count * frame.nbytes / 1e6
+    for name, times in ("one plain file, synced", plain), ("zarr-python, not synced", library):
+        yield Row(
+            "record raw",
+            "recorder",
+            f"{count} frames of {frame.nbytes / 1e6:.2g} MB",
+            f"{megabytes / min(ours):,.0f} MB/s",
+            min(times) / min(ours),
+            f"{name}: {megabytes / min(times):,.0f} MB/s",
+        )
 
 
 def simulated(rig: str, folder: Path, count: int) -> Path:
@@ -111,29 +132,50 @@ def simulated(rig: str, folder: Path, count: int) -> Path:
         return record(host, frames, count)[0]
 
 
-def processing(source: Path, products: list[str], rounds: int) -> Row:
+def plain_copy(source: Path, path: Path, output_bytes: int) -> float:
+    """Read each frame's file, and write as much as its products take to one file, synced."""
+    chunks = list((source / "raw/data").glob("c.*"))
+    frame, output = bytearray(chunks[0].stat().st_size), os.urandom(output_bytes)
+    began = time.perf_counter()
+    with path.open("wb") as file:
+        for chunk in chunks:
+            with chunk.open("rb") as given:
+                given.readinto(frame)
+            file.write(output)
+        file.flush()
+        os.fsync(file.fileno())
+    seconds = time.perf_counter() - began
+    path.unlink()
+    return seconds
+
+
+def processing(source: Path, products: list[str], rounds: int) -> Iterator[Row]:
+    """Against its kernels, and against the disk: it can be no faster than the slower of the two."""
     job, output = plan_job(source, products=products), source.with_name("out.zarr")
     setup, count = job.stretches[0].recipe.setup(None), len(job.frames)
     held = [Acquisition(at, 0, job.frames.read(at), {}, setup) for at in range(3)]
-    held[0].products(job.products)
-    kernels, ours = [], []
+    output_bytes = sum(product.data.nbytes for product in held[0].products(job.products))
+    kernels, disk, ours = [], [], []
     for _ in range(rounds):
         began = time.perf_counter()
         for at in range(count):
             list(setup.processor.process(held[at % 3], job.products))
         kernels.append(time.perf_counter() - began)
+        disk.append(plain_copy(source, source.with_name("plain"), output_bytes))
         began = time.perf_counter()
         run_job(job, output)
         ours.append(time.perf_counter() - began)
         shutil.rmtree(output)
-    return Row(
-        f"{job.rig.name}: {', '.join(products)}",
-        "process",
-        f"{count} frames of {' x '.join(map(str, job.frames.format.shape))}",
-        f"{count / min(ours):.1f} frames/s",
-        min(kernels) / min(ours),
-        "its kernels, on frames in memory",
-    )
+    baselines = {"its kernels, on frames in memory": kernels, "only reading and writing": disk}
+    for name, times in baselines.items():
+        yield Row(
+            f"{job.rig.name}: {', '.join(products)}",
+            "process",
+            f"{count} frames of {' x '.join(map(str, job.frames.format.shape))}",
+            f"{count / min(ours):.1f} frames/s",
+            min(times) / min(ours),
+            f"{name}: {count / min(times):.1f} frames/s",
+        )
 
 
 def memory(folder: Path, count: int) -> Iterator[Row]:
@@ -152,20 +194,21 @@ def memory(folder: Path, count: int) -> Iterator[Row]:
 
 
 def measure(quick: bool) -> Iterator[Row]:
-    rounds, size, count = (1, 2 * 10**7, 4) if quick else (3, 2 * 10**9, 200)
+    rounds, size, count = (1, 2 * 10**7, 4) if quick else (3, 2 * 10**9, 300)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        yield recording(folder, (1600, 2048), size, rounds)
-        yield recording(folder, (64, 1024), size // 8, rounds)
-        for rig, choices in [
-            ("psoct", [["entropy", "retardation"]]),
-            ("oct", [["ballistic"], ["intensity"]]),
+        yield from recording(folder, (1600, 2048), size, rounds)
+        yield from recording(folder, (64, 1024), size // 8, rounds)
+        for rig, frames, choices in [
+            ("psoct", count, [["entropy", "retardation"]]),
+            ("oct", 4 * count, [["ballistic"], ["intensity"]]),
         ]:
-            source = simulated(rig, folder, count)
-            yield from (processing(source, products, rounds) for products in choices)
+            source = simulated(rig, folder, frames)
+            for products in choices:
+                yield from processing(source, products, rounds)
             shutil.rmtree(source)
         if sys.platform == "linux":
-            yield from memory(folder, count // 2)
+            yield from memory(folder, count // 3)
 
 
 if __name__ == "__main__":

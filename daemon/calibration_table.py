@@ -18,12 +18,13 @@ from stokesd.drivers.files import (
 )
 from stokesd.drivers.kinds import FrameFormat
 from stokesd.drivers.replay import Replay
-from stokesd.protocol import Calibration
+from stokesd.protocol import Calibration, CommandError
 from stokesd.protocol.strict import Strict
 
 if TYPE_CHECKING:
     from stokesd.daemon.config import Config
     from stokesd.daemon.devices import Devices
+    from stokesd.daemon.host import Host
 
 _LIGHT_NM = (200, 5000)
 
@@ -82,3 +83,17 @@ def load_calibration(config: Config, devices: Devices) -> Calibration | None:
         elif source.name in devices.on_table:
             found = find_rig(config.rig).calibrate_bench(config.simulation, config.processing)
     return table.apply(config.rig, source.format, found)
+
+
+def follow_replay(host: Host) -> None:
+    """Have a replayed recording's calibration change where it did when it was recorded."""
+
+    def change() -> None:
+        if host.config.calibration.automatic and not host.config.calibration.file:
+            try:
+                host.use_calibration(load_calibration(host.config, host.devices))
+            except CommandError as error:
+                raise ValueError(f"the recording's next calibration is refused: {error}") from error
+
+    if isinstance(source := host.devices.frame_source, Replay):
+        source.on_calibration = change

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 from threading import Event
 from typing import Self
@@ -53,7 +54,10 @@ class Replay:
         self.name = name
         self.settings = settings
         self.frame_rate_hz = settings.frame_rate_hz
+        self.on_calibration: Callable[[], None] = lambda: None
+        """Called just before a frame is delivered that has another `calibration`."""
         self._opened: Frames | None = None
+        self._revision: int | None = None
         self._next = 0
         self._due = 0.0
 
@@ -70,13 +74,8 @@ class Replay:
                     self.name, f"{self.settings.path} has no frame times", "Set frame_rate_hz"
                 )
             self.frame_rate_hz = (len(frames) - 1) / span_s
-        if frames.recording and len(set(frames.recording.attributes["calibration"].values())) > 1:
-            log.warning(
-                "%s: the calibration changed during %s. A replay keeps the first; "
-                "`stokesd process` follows the changes",
-                self.name,
-                self.settings.path,
-            )
+        if self._revision is None:
+            self._revision = frames.entry(0).revision
         simulated = frames.recording is not None and frames.recording.attributes.get("simulated")
         return Identity(
             "stokesd",
@@ -108,8 +107,8 @@ class Replay:
 
     @property
     def calibration(self) -> Calibration | None:
-        """The one that the recording began with."""
-        return self.recording.calibration() if self.recording is not None else None
+        """The one that the latest frame was recorded with; before any, the first frame's."""
+        return self.recording.calibration(self._revision) if self.recording is not None else None
 
     def start(self) -> None:
         self._next = 0
@@ -135,12 +134,23 @@ class Replay:
                 problem = str(error)
                 continue
             entry = frames.entry(index)
+            self._move_to(entry.revision)
             meta = {"recorded_time_ns": entry.time_ns} if entry.time_ns else {}
             return RawFrame(data, time.time_ns(), lost, {**meta, **entry.meta})
         raise DeviceFault(self.name, f"no frame that is left can be read: {problem}")
 
     def stop(self) -> None:
         pass
+
+    def _move_to(self, revision: int) -> None:
+        earlier, self._revision = self._revision, revision
+        stored = self.recording.attributes["calibration"] if self.recording is not None else {}
+        if stored.get(str(earlier)) != stored.get(str(revision)):
+            try:
+                self.on_calibration()
+            except BaseException:
+                self._revision = earlier
+                raise
 
     def _interval_s(self, index: int) -> float:
         if self.frame_rate_hz is None:

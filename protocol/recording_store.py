@@ -199,6 +199,7 @@ def make_array(
 ) -> Any:
     """An array in which whatever is missing reads as NaN, if its type has that."""
     import zarr
+    from zarr.codecs import Crc32cCodec
 
     return zarr.create_array(
         path,
@@ -206,7 +207,7 @@ def make_array(
         chunks=tuple(chunks),
         dtype=str if dtype is str else np.dtype(dtype),
         fill_value=np.nan if np.dtype(dtype).kind in "fc" else None,
-        compressors=[zarr.codecs.Crc32cCodec()] if checksum else None,
+        compressors=[Crc32cCodec()] if checksum else None,
         chunk_key_encoding={"name": "default", "separator": "."},
         dimension_names=tuple(dims),
         attributes=dict(attributes or {}),

@@ -10,7 +10,7 @@ import numpy as np
 import typer
 
 from stokesd.daemon.cli.control import parse_assignments
-from stokesd.daemon.cli.offline_options import LayoutOption
+from stokesd.daemon.cli.offline_options import LayoutOption, layout_hints
 from stokesd.drivers.files import Frames, Layout, open_frames
 from stokesd.protocol.recording import (
     CorruptFrame,
@@ -26,6 +26,7 @@ from stokesd.protocol.strict import validate
 _MAX_SHOWN = 10
 
 
+@layout_hints()
 def info(
     path: Annotated[Path, typer.Argument(help="A recording, a folder of them, or other input.")],
     verify: Annotated[bool, typer.Option("--verify", help="Read and check every frame.")] = False,

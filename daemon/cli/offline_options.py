@@ -1,5 +1,8 @@
 """What the commands that work on files have in common."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -19,6 +22,29 @@ LayoutOption = Annotated[
         help="How the input holds its frames: dtype=uint16, shape=800,2048, axes=k,x,frame...",
     ),
 ]
+
+_LAYOUT_EXAMPLES = {
+    "dtype": "dtype=uint16 -l shape=800,2048",
+    "shape": "shape=800,2048",
+    "interleave": "interleave=sample",
+    "variable": "variable=NAME",
+    "axes": "axes=AXIS,AXIS,...",
+    "pattern": '"pattern=PATTERN"',
+    "colour": "colour=green",
+    "meta": "meta.exposure_s=0.01 -l meta.waveplate_deg=0,30,60,90,120",
+}
+
+
+@contextmanager
+def layout_hints() -> Iterator[None]:
+    """The readers ask for keys, as a configuration has them. This adds how to type one."""
+    try:
+        yield
+    except ValueError as error:
+        asked = re.search(rf"\b[Ss]et ({'|'.join(_LAYOUT_EXAMPLES)})\b", str(error))
+        if asked is None:
+            raise
+        raise ValueError(f"{error}\nAs an option: -l {_LAYOUT_EXAMPLES[asked[1]]}") from error
 
 
 def names(options: list[str] | None) -> list[str]:

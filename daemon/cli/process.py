@@ -9,7 +9,13 @@ from typing import Annotated
 import typer
 
 from stokesd.daemon.cli.control import parse_assignments
-from stokesd.daemon.cli.offline_options import LayoutOption, ProductsOption, names, progress_bar
+from stokesd.daemon.cli.offline_options import (
+    LayoutOption,
+    ProductsOption,
+    layout_hints,
+    names,
+    progress_bar,
+)
 from stokesd.daemon.compile_progress import compile_progress
 from stokesd.daemon.offline.job import plan_job
 from stokesd.daemon.offline.output import is_done, output_path
@@ -18,6 +24,7 @@ from stokesd.daemon.offline.work import Result
 from stokesd.protocol.recording import open_recording
 
 
+@layout_hints()
 def process(
     source: Annotated[
         Path,
@@ -59,6 +66,11 @@ def process(
         path, recording = output_path(job, output), job.frames.recording
         if recording is not None and recording.outcome != "completed":
             print(f"note: {source} is {recording.outcome}; its frames are sound", file=sys.stderr)
+        if recording is None:  # A file may be the other way round, and only its user can tell.
+            format = job.frames.format
+            sizes = zip(job.rig.raw_dims(format), format.shape, strict=True)
+            frame = ", ".join(f"{dim} {size}" for dim, size in sizes)
+            print(f"reading {len(job.frames)} frames of {format.dtype}: {frame}", file=sys.stderr)
         if is_done(job, path):
             print("this input was already processed with these settings", file=sys.stderr)
         else:
@@ -66,10 +78,14 @@ def process(
             with compile_progress(), progress_bar() as bar:
                 task = bar.add_task(", ".join(sorted(job.products)), total=len(job.frames))
 
+                shown = ""
+
                 def report(result: Result) -> None:
+                    nonlocal shown
                     bar.update(task, completed=result.index + 1)
-                    if result.problem:
+                    if result.problem not in ("", shown):
                         print(f"frame {result.index} is marked: {result.problem}", file=sys.stderr)
+                    shown = result.problem
 
                 try:
                     run_job(job, path, scheduler=scheduler, on_result=report)

@@ -14,6 +14,7 @@ from stokesd.daemon.acquisition import Setup
 from stokesd.daemon.calibration_table import CalibrationTable
 from stokesd.daemon.config import check_products, overlaid, parse_config
 from stokesd.daemon.config_file import anchored, read_toml
+from stokesd.daemon.offline.sweep_files import SweepFiles, ensure_geometry_is_stated
 from stokesd.daemon.rig import Rig
 from stokesd.daemon.rigs import RIGS, find_rig
 from stokesd.drivers.files import Frames, Layout, open_frames, recorded_format
@@ -70,6 +71,7 @@ class Job:
         for stretch in self.stretches:
             recipe = stretch.recipe
             facts += [stretch.frames.start, recipe.processing.model_dump(mode="json")]
+            facts += [recipe.calibration and recipe.calibration.description()]
             files += [value for _, value in recipe.processing if isinstance(value, Path)]
             for name, values in sorted(
                 recipe.calibration.arrays.items() if recipe.calibration else ()
@@ -131,16 +133,36 @@ def plan_job(
         if rig is None and frames.recording is None:
             raise ValueError(f"which rig made {source}? Give --config, or --rig {'|'.join(RIGS)}")
         found = find_rig(rig or (frames.recording.rig if frames.recording is not None else ""))
+        if frames.recording is None:
+            frames = _as_the_rig_needs(found, frames, source, described)
 
         def processing(stored: Mapping[str, Any]) -> BaseModel:
             given = stored if config_file is None else values
             return _changed(found.Processing, given, changes.get("processing"), "processing")
 
         stretches, wanted = _stretches(frames, found, table, processing, tuple(products))
+        if isinstance(frames, SweepFiles):
+            ensure_geometry_is_stated(stretches[0].recipe.processing)
     except BaseException:
         frames.close()
         raise
     return Job(source, described, frames, found, stretches, wanted, threads)
+
+
+def _as_the_rig_needs(rig: Rig, frames: Frames, source: Path, layout: Layout) -> Frames:
+    if rig.name == "lctf":
+        return SweepFiles(frames)
+    if rig.name != "psoct" or len(frames.format.shape) == 3:
+        return frames
+    if layout.dtype is not None:
+        raise ValueError("the psoct rig needs two channels: set shape to [2, x, k], and interleave")
+    if layout.axes is None and len(frames) == 2 * len(frames.files):
+        frames.close()  # Each file's two arrays of spectra can only be its channels.
+        return open_frames(source, layout.model_copy(update={"axes": ("channel", "x", "k")}))
+    raise ValueError(
+        f"the psoct rig needs two channels, and {source} reads as {len(frames)} frames of "
+        f"{frames.format.shape}: set axes to say which is the channel, or use the oct rig"
+    )
 
 
 def _changed(model: type[M], values: Mapping[str, Any], changes: Any, where: str) -> M:

@@ -1,5 +1,6 @@
 """Carrying out a job: reading, processing and writing overlap, a few frames apart."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -64,5 +65,7 @@ def run_job(
         except BaseException as error:
             interrupted = not isinstance(error, Exception) and not failures
             output.close("stopped" if interrupted else "failed", str(error) or "interrupted")
+            if output.corrupt_count == output.done and not interrupted:
+                shutil.rmtree(path)  # Nothing but blanks, and in the way of the next attempt.
             raise
         output.close("completed")

@@ -3,6 +3,7 @@
 import math
 import zipfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from stokesd.drivers.files.stored import Stored, choose, flat
 SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".nxs")
 
 
-def open_array(path: Path, variable: str | None, files: ExitStack) -> Stored:
+def open_array(path: Path, variable: str | None, files: ExitStack, *, frames: bool) -> Stored:
     """An array of a file with one of `SUFFIXES`, readable until `files` is closed."""
+    pick = partial(choose, variable=variable, frames=frames)
     suffix = path.suffix.lower()
     if suffix == ".npy":
         array = _npy(files.enter_context(path.open("rb")), path.stat().st_size)
@@ -30,13 +32,13 @@ def open_array(path: Path, variable: str | None, files: ExitStack) -> Stored:
             for member in archive.infolist()
             if member.filename.endswith(".npy")
         }
-        return choose({name: array for name, array in members.items() if array}, variable)
+        return pick({name: array for name, array in members.items() if array})
 
     import h5py
 
     if suffix == ".mat" and not h5py.is_hdf5(path):
-        return choose(matlab_arrays(files.enter_context(path.open("rb"))), variable)
-    return choose(_hdf5(files.enter_context(h5py.File(path, "r")), suffix == ".mat"), variable)
+        return pick(matlab_arrays(files.enter_context(path.open("rb"))))
+    return pick(_hdf5(files.enter_context(h5py.File(path, "r")), suffix == ".mat"))
 
 
 def _npy(file: Any, size: int) -> Stored | None:

@@ -132,7 +132,7 @@ def _binary(curve: Curve) -> NDArray[Any]:
 
 def _array(curve: Curve) -> NDArray[Any]:
     with ExitStack() as files:
-        array = containers.open_array(curve.path, curve.variable, files)
+        array = containers.open_array(curve.path, curve.variable, files, frames=False)
         if not array.shape or not 0 < math.prod(array.shape) <= _MAX_POINTS:
             raise ValueError(f"an array of shape {array.shown_shape} is not a curve")
         values = np.atleast_1d(array.whole().squeeze())

@@ -42,7 +42,7 @@ class Layout(Container):
     """How a file, or each file of a folder, holds its frames."""
 
     pattern: str | None = None
-    """Which files of a folder to read, such as `*_c.bmp`."""
+    """Which files of a folder to read, such as `*_c.bmp`; or `{angle_deg}_c.bmp`, for `meta`."""
     axes: tuple[Axis, ...] | None = None
     """The array's axes, in the order that NumPy or MATLAB shows them."""
     shape: tuple[PositiveInt, ...] | None = Field(None, min_length=2, max_length=3)
@@ -62,9 +62,13 @@ class Layout(Container):
         default_factory=dict
     )
     """Values for each frame, such as angles. A list repeats when it runs out."""
+    hold: dict[str, PositiveInt] = Field(default_factory=dict)
+    """For how many frames each value of a list in `meta` holds, if not for one."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        for name in self.hold.keys() - self.meta.keys():
+            raise ValueError(f"hold names {name}, which meta does not have")
         if self.axes is not None:
             rest = sorted(axis for axis in self.axes if axis != "frame")
             known = (["k"], ["k", "x"], ["channel", "k", "x"], ["x", "y"])
@@ -76,11 +80,12 @@ class Layout(Container):
         if self.dtype is None:
             return self
         if self.shape is None:
-            raise ValueError("a binary file needs shape, such as [800, 2048] for 800 spectra")
+            raise ValueError("set shape too, such as [800, 2048] for frames of 800 spectra")
         if self.axes is not None:
             raise ValueError("a binary file is described by shape and interleave, not by axes")
         if (len(self.shape) == 3) != (self.interleave is not None):
             raise ValueError(
-                "shape [channel, x, k] and interleave ('sample', 'line' or 'frame') go together"
+                "set interleave ('sample', 'line' or 'frame') if shape is [channel, x, k], "
+                "and only then"
             )
         return self

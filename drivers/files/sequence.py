@@ -1,12 +1,8 @@
 """A file, a folder of files or a recording, as one sequence of raw frames."""
 
-import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import ExitStack
-from decimal import Decimal
-from fnmatch import fnmatch
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.drivers.files.layout import Layout
-from stokesd.drivers.files.stacks import SUFFIXES, Stack, open_stack
+from stokesd.drivers.files.names import files_in, values_in
+from stokesd.drivers.files.stacks import Stack, open_stack
 from stokesd.drivers.files.stored import reading
 from stokesd.drivers.kinds import FrameFormat
 from stokesd.protocol.recording import (
@@ -25,8 +22,6 @@ from stokesd.protocol.recording import (
     is_recording,
     open_recording,
 )
-
-_NOT_DATA = (".txt", ".md", ".json", ".xml", ".toml", ".ini", ".csv", ".log", ".db")
 
 
 class Frames(Protocol):
@@ -65,7 +60,7 @@ def open_frames(path: Path, layout: Layout | None = None) -> Frames:
                 f"{path} is a recording and describes itself; remove {', '.join(given)}"
             )
         return _Recorded(open_recording(path))
-    return _Files(_files_in(path, layout) if path.is_dir() else [path], layout)
+    return _Files(files_in(path, layout) if path.is_dir() else [path], layout)
 
 
 def recorded_format(recording: Recording, revision: int | None = None) -> FrameFormat:
@@ -100,42 +95,6 @@ class _Recorded:
 
     def close(self) -> None:
         pass
-
-
-def _natural_order(paths: list[Path]) -> list[Path]:
-    """`2` before `10`, and `22.25` before `22.5` unless points join more numbers than two."""
-    decimal = all(path.name.count(".") <= 2 for path in paths)
-    number = re.compile(r"((?:^-|(?<=[_ =])-)?\d+(?:\.\d+)?)" if decimal else r"(\d+)")
-
-    def key(path: Path) -> tuple[list[Any], str]:
-        parts = number.split(path.name.casefold())
-        return [Decimal(part) if at % 2 else part for at, part in enumerate(parts)], path.name
-
-    return sorted(paths, key=key)
-
-
-def _files_in(folder: Path, layout: Layout) -> list[Path]:
-    paths = [path for path in folder.iterdir() if path.is_file() and path.name[0] != "."]
-    if layout.pattern is not None:
-        paths = [path for path in paths if fnmatch(path.name.lower(), layout.pattern.lower())]
-    elif layout.dtype is None:
-        paths = [path for path in paths if path.suffix.lower() in SUFFIXES]
-    else:
-        paths = [path for path in paths if path.suffix.lower() not in (*_NOT_DATA, *SUFFIXES)]
-    if not paths:
-        if recordings := sorted(folder.glob("*.zarr")):
-            raise ValueError(f"{folder} holds recordings; name one, such as {recordings[-1]}")
-        raise ValueError(
-            f"{folder} has no file that matches {layout.pattern or ' '.join(SUFFIXES)}; "
-            "for headerless binary, set dtype and shape"
-        )
-    series = sorted({re.sub(r"-?\d+(\.\d+)?", "*", path.name.lower()) for path in paths})
-    if layout.pattern is None and len(series) > 1:
-        raise ValueError(
-            f"{folder} holds more than one series of files ({', '.join(series[:8])}); "
-            "set pattern to the one that you mean, or to '*' for all"
-        )
-    return _natural_order(paths)
 
 
 class _Files:
@@ -193,11 +152,14 @@ class _Files:
         return self._open[1]
 
     def entry(self, index: int) -> Entry:
-        meta: Mapping[str, Any] = {
-            name: values[index % len(values)] if isinstance(values, tuple) else values
-            for name, values in self._layout.meta.items()
+        layout, file = self._layout, self.files[self._locate(index)[0]].name
+        meta = {
+            name: values[index // layout.hold.get(name, 1) % len(values)]
+            if isinstance(values, tuple)
+            else values
+            for name, values in layout.meta.items()
         }
-        return Entry(index, 0, 0, True, {"file": self.files[self._locate(index)[0]].name, **meta})
+        return Entry(index, 0, 0, True, {"file": file, **values_in(file, layout.pattern), **meta})
 
     def read(self, index: int) -> NDArray[Any]:
         number, within = self._locate(index)

@@ -38,12 +38,9 @@ def open_stack(path: Path, layout: Layout, files: ExitStack) -> Stack:
     if layout.dtype is not None:
         stack = _binary(path, layout, files)
     elif suffix in containers.SUFFIXES:
-        array = containers.open_array(path, layout.variable, files)
+        array = containers.open_array(path, layout.variable, files, frames=True)
         if suffix == ".mat" and layout.axes is None:
-            raise ValueError(
-                f"which axis of {array.shown_shape} is which? Set axes in MATLAB's order, "
-                "such as ['k', 'x', 'frame'] for spectra in columns or ['y', 'x', 'frame']"
-            )
+            raise ValueError(_which_way_round(array.shown_shape))
         stack = _sliced(array, layout.axes)
     elif suffix in _TIFFS:
         stack = _tiff(path, layout, files)
@@ -51,7 +48,8 @@ def open_stack(path: Path, layout: Layout, files: ExitStack) -> Stack:
         stack = _picture(path, layout, files)
     else:
         raise ValueError(
-            f"its type is none of {' '.join(SUFFIXES)}; for headerless binary, set dtype and shape"
+            f"its type is none of {' '.join(SUFFIXES)}. If its {path.stat().st_size:,} bytes are "
+            "headerless binary, set dtype and shape"
         )
     if stack.dtype.kind not in "uif":
         raise ValueError(f"it holds {stack.dtype} values, but raw frames are real numbers")
@@ -61,6 +59,19 @@ def open_stack(path: Path, layout: Layout, files: ExitStack) -> Stack:
     if size > MAX_FRAME_BYTES:
         raise ValueError(f"a frame of {stack.shape} takes {size} bytes; at most {MAX_FRAME_BYTES}")
     return stack
+
+
+def _which_way_round(shape: tuple[int, ...]) -> str:
+    """MATLAB's users store spectra in rows as well as in columns, and either gives a picture."""
+    rest = {2: "", 3: ",frame", 4: ",channel,frame"}.get(len(shape))
+    question = f"which axis of {shape} is which? Set axes in MATLAB's order"
+    if rest is None:
+        return question
+    images = f", or y,x{rest} for images" if len(shape) < 4 else ""
+    return (
+        f"{question}: k,x{rest} if a spectrum has {shape[0]} samples, "
+        f"x,k{rest} if it has {shape[1]}{images}"
+    )
 
 
 def _binary(path: Path, layout: Layout, files: ExitStack) -> Stack:

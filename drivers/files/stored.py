@@ -103,11 +103,16 @@ def flat(
     return Stored(shape, dtype, read, reversed)
 
 
-def choose(arrays: Mapping[str, Stored], variable: str | None) -> Stored:
-    """The array that the user named, or else the only one that is more than a number."""
+def choose(arrays: Mapping[str, Stored], variable: str | None, *, frames: bool) -> Stored:
+    """The array that the user named, or else the only one that is more than a number.
+
+    For `frames`, curves that were saved beside the one table or stack do not count either.
+    """
     candidates = {name: array for name, array in arrays.items() if math.prod(array.shape) > 1}
-    if variable is None and len(candidates) == 1:
-        return next(iter(candidates.values()))
+    wide = [array for array in candidates.values() if math.prod(array.shape) > max(array.shape)]
+    likely = wide if frames and wide else list(candidates.values())
+    if variable is None and len(likely) == 1:
+        return likely[0]
     for name, array in candidates.items():
         if variable and name.replace("/", ".") == variable.strip("/").replace("/", "."):
             return array

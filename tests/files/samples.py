@@ -33,6 +33,11 @@ def pictures(folder, data, suffix):
         Image.fromarray(picture).save(folder / f"scan_{number}{suffix}")
 
 
+def lzw(path, data):
+    first, *others = map(Image.fromarray, data)
+    first.save(path, save_all=True, append_images=others, compression="tiff_lzw")
+
+
 def binary(path, data):
     frames = (b"FRM" + (frame << 4).astype(">u2").tobytes() for frame in data)
     path.write_bytes(b"header!" + b"".join(frames))
@@ -51,7 +56,7 @@ FILES = {
     "fortran.npy": (lambda p, d: np.save(p, np.asfortranarray(d)), {}),
     "big-endian.npy": (lambda p, d: np.save(p, d.astype(">u2")), {}),
     "columns.npy": (lambda p, d: np.save(p, d.T.copy()), COLUMNS),
-    "one.npz": (lambda p, d: np.savez(p, d=d, gain=2), {}),
+    "one.npz": (lambda p, d: np.savez(p, d=d, gain=2, wavelengths=d[:1, 0]), {}),
     "two.npz": (lambda p, d: np.savez_compressed(p, a=d + 1, b=d), {"variable": "b"}),
     "v6.mat": (lambda p, d: scipy.io.savemat(p, {"raw": d.T, "note": "text"}), COLUMNS),
     "v7.mat": (
@@ -66,6 +71,7 @@ FILES = {
     ),
     "stack.tif": (tifffile.imwrite, {}),
     "packed.tiff": (lambda p, d: tifffile.imwrite(p, d, compression="zlib", byteorder=">"), {}),
+    "lzw.tif": (lzw, {}),
     "turned.tif": (
         lambda p, d: tifffile.imwrite(p, d.swapaxes(1, 2)),
         {"axes": ["frame", "k", "x"]},

@@ -1,7 +1,10 @@
+import ctypes
 import errno
 import json
 import os
 import shutil
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -50,6 +53,31 @@ def test_zarr_and_xarray_read_what_was_written(path, dtype):
     assert tree["thing/log/time_ns"].values.tolist() == [10**18 + seq for seq in range(3)]
     np.testing.assert_array_equal(open_recording(path)["thing"][:], expected)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_dask_and_tensorstore_read_it(path):
+    pytest.importorskip("dask.array")
+    tensorstore = pytest.importorskip("tensorstore")
+    expected = [frame(seq) for seq in range(3)]
+    lazy = xarray.open_zarr(written(path), group="raw", consolidated=False)["data"]
+    assert lazy.chunks[0] == (1, 1, 1)
+    np.testing.assert_array_equal(lazy.compute(scheduler="synchronous"), expected)
+    for name, values in ("data", expected), ("log/wavelength_nm", [690, 680, 670]):
+        store = {"driver": "file", "path": str(path / "raw" / name)}
+        array = tensorstore.open({"driver": "zarr3", "kvstore": store}).result()
+        np.testing.assert_array_equal(array.read().result(), values)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux syncs a file system at once")
+def test_many_files_are_synced_at_once_and_a_failure_is_not_lost(path, monkeypatch):
+    writer = RecordingWriter.create(path, rig="oct", sync_interval_s=1000)
+    for seq in range(300):
+        append(writer, seq)
+    monkeypatch.setattr(ctypes, "CDLL", lambda *_, **__: SimpleNamespace(syncfs=lambda _: -1))
+    monkeypatch.setattr(ctypes, "get_errno", lambda: errno.EIO)
+    with pytest.raises(OSError, match="Input/output error"):
+        writer.close()
+    assert open_recording(path).outcome == "failed"
 
 
 @pytest.mark.parametrize("size", [2**19 + 1, 2**20 - 2, 2**23, 2**23 + 5])

@@ -76,7 +76,7 @@ def test_a_corrupt_frame_is_marked_and_the_rest_is_done(folder, tmp_path, schedu
 def test_settings_that_suit_no_frame_are_an_error(folder, tmp_path):
     with pytest.raises(ValueError, match="20 frames in a row: processing failed: too bright"):
         process(folder, tmp_path / "out.zarr", rig="memory", overrides={"refuse_above": 1})
-    assert open_recording(tmp_path / "out.zarr").outcome == "failed"
+    assert process(folder, tmp_path / "out.zarr", rig="memory").outcome == "completed"
 
 
 def interrupt_at(index):

@@ -249,6 +249,13 @@ def test_rate_and_space_are_checked_first(daemon, monkeypatch):
         client.command("record_stop")
 
 
+def test_the_peak_rate_of_an_oscilloscope_is_not_held_against_the_disk(daemon, monkeypatch):
+    host, client = daemon({**BIG, "simulation.rate_hz": 40})
+    monkeypatch.setattr(disk, "write_rate", lambda folder: 10 * MB)
+    monkeypatch.setattr(host.devices.frame_source, "dead_time", True)
+    assert client.command("record")["state"] == "armed"
+
+
 def test_a_disk_that_hangs_before_the_start_holds_up_nothing_else(daemon, monkeypatch):
     host, client = daemon({**BIG, "simulation.rate_hz": 40})
     entered, gate = threading.Event(), threading.Event()
