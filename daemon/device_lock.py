@@ -8,7 +8,12 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from stokesd.drivers.kinds import Unsupported
+from stokesd.drivers.kinds import Device, Unsupported
+
+
+def address_of(device: Device, settings: object) -> str:
+    """Its VISA resource, or what its driver calls it; empty if it has neither."""
+    return str(getattr(settings, "resource", getattr(device, "address", "")))
 
 
 def canonical(address: str) -> str:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
 from stokesd.daemon.config import FRAME_KINDS, Config, DeviceConfig
-from stokesd.daemon.device_lock import canonical, lock_device
+from stokesd.daemon.device_lock import address_of, canonical, lock_device
 from stokesd.daemon.device_slot import Slot
 from stokesd.daemon.rigs import find_rig
 from stokesd.drivers.kinds import (
@@ -63,7 +63,7 @@ class Devices:
                 device = simulated_device(name, entry.kind, table)
             else:
                 device = entry.driver(name, entry.settings)
-                if address := getattr(entry.settings, "resource", getattr(device, "address", "")):
+                if address := address_of(device, entry.settings):
                     self._addresses[name] = address
                 if self.table and in_rig and name not in self.on_table:
                     device = steering(device, self.table)
@@ -84,6 +84,7 @@ class Devices:
         self._ensure_dark_for(name)
         address = self._addresses.get(name)
         if address and canonical(address) not in self._locked:
+            # A shutter that another daemon holds may be open.
             self.slots[name].error = f"{name} is not open"
             self._locks.callback(lock_device(name, address).release)
             self._locked.add(canonical(address))

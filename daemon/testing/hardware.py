@@ -9,7 +9,7 @@ from typing import ClassVar
 import pytest
 
 from stokesd.daemon.config import DeviceConfig, load_config
-from stokesd.daemon.device_lock import lock_device
+from stokesd.daemon.device_lock import address_of, lock_device
 from stokesd.daemon.testing import HARDWARE_OPTION, NEEDS_OPT_IN, contracts
 from stokesd.drivers.kinds import Device, Kind
 
@@ -37,8 +37,7 @@ class _Configured:
         assert entry.driver
         device = entry.driver(name, entry.settings)
         # A running daemon may have the device.
-        address = getattr(entry.settings, "resource", getattr(device, "address", name))
-        lock = lock_device(name, address)
+        lock = lock_device(name, address_of(device, entry.settings) or name)
         yield device
         lock.release()
 

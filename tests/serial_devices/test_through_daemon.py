@@ -12,6 +12,7 @@ SWEEP = {
     "simulation.lamp_drift": 0,  # Faster time would magnify the drift during each pause.
     "acquisition.wavelengths_nm": [550, 600],
     "acquisition.exposure_s": 0.01,
+    "acquisition.retries": 10,
 }
 RIGS = {
     "kurios-elliptec": {"filter": "kurios", "rotator": "elliptec", "shutter": "sc10"},
@@ -21,8 +22,10 @@ RIGS = {
 
 
 @pytest.fixture(autouse=True)
-def no_idle_polls(monkeypatch):
-    """They would use up the requests that a fault lets pass."""
+def no_idle_polls_and_quick_retries(monkeypatch):
+    """Polls would use up the requests that a fault lets pass."""
+    monkeypatch.setattr("stokesd.daemon.devices.BACK_OFF_S", (0.02, 0.05, 0.1))
+    monkeypatch.setattr("stokesd.daemon.rigs.lctf.engine._FIRST_BACK_OFF_S", 0.01)
     monkeypatch.setattr("stokesd.daemon.devices.PROBE_INTERVAL_S", 1e6)
 
 
@@ -58,7 +61,7 @@ def test_an_idle_daemon_reconnects_and_restores_what_was_set_by_hand(stokesd_rig
         rig.client.set({key: value})
     for key, value in by_hand.items():
         device = key.partition(".")[0]
-        rig.inject(device, "disconnect", duration_s=0.6)
+        rig.inject(device, "disconnect", duration_s=0.2)
         with pytest.raises(CommandError, match=device):
             rig.client.set({key: value})
 
