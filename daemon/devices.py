@@ -27,6 +27,8 @@ from stokesd.sim.table import Table
 
 log = logging.getLogger(__name__)
 
+SIMULATED_CALIBRATION = ".simulated-calibration.npz"
+"""How the name of the calibration ends that `stokesd sim` saves beside its configuration."""
 CLAIM_TIMEOUT_S = 5.0
 PROBE_INTERVAL_S = 2.0
 BACK_OFF_S = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -48,6 +50,7 @@ class Devices:
     ) -> None:
         """Touches no hardware. `on_table` names the devices that are wire simulators on `table`."""
         self._emit = emit
+        self._calibration_file = config.calibration.file
         self.on_table = {*on_table, *(n for n, entry in config.devices.items() if not entry.driver)}
         self.table = table
         """The optical table of the devices that are simulated in this process."""
@@ -88,7 +91,13 @@ class Devices:
             self.slots[name].error = f"{name} is not open"
             self._locks.callback(lock_device(name, address).release)
             self._locked.add(canonical(address))
-        self.slots[name].open(cancel)
+        slot = self.slots[name]
+        slot.open(cancel)
+        detects = slot.config.kind in (Kind.DIGITIZER, Kind.CAMERA)
+        real = slot.identity and not slot.identity.simulated
+        if detects and real and str(self._calibration_file).endswith(SIMULATED_CALIBRATION):
+            problem = "is real, and calibration.file is that of a simulated bench"
+            raise Unsupported(name, problem, "Delete that key, and run `stokesd calibrate`")
 
     def open_all(self, cancel: threading.Event) -> None:
         """Open every device, then watch over each until `close`."""

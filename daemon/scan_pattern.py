@@ -114,7 +114,7 @@ class ScanPlan:
         steps = np.arange(self.a_lines)
         if self.pattern.pattern == "circle":
             angle = 2 * np.pi * steps / self.a_lines
-            return self.pattern.width_mm / 2 * np.stack([np.cos(angle), np.sin(angle)])
+            return np.stack([f(angle) * self.pattern.width_mm / 2 for f in (np.cos, np.sin)])
         along = (steps - (self.a_lines - 1) / 2) * self.step_mm
         across = np.full(self.a_lines, self._offset_mm(frame))
         return np.stack([-along if self.backward(frame) else along, across])

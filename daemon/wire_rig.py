@@ -1,5 +1,6 @@
 """All of a rig's devices, simulated on the wire, and the configuration that points at them."""
 
+import hashlib
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from stokesd.daemon.config import FRAME_KINDS, SIMULATED, overlaid, parse_config
 from stokesd.daemon.control import ControlServer
+from stokesd.daemon.devices import SIMULATED_CALIBRATION
 from stokesd.daemon.network import Network
 from stokesd.daemon.ports import Command
 from stokesd.daemon.rigs import find_rig
@@ -34,7 +36,10 @@ DEFAULT_MODELS = {
     Kind.SPECTROMETER: "wasatch",
 }
 _SIGNATURE = "# Written by `stokesd sim`, which takes commands at "
-_WARNING = "# Each start writes it anew. To keep changes, give them to `stokesd sim` with --set."
+_ADVICE = """\
+# For a real rig, change each `resource`, give a scanner its galvos' own scale and limits, and
+# delete the simulated calibration and any `settle_s`, `rest_s` and `step_s`.
+"""
 
 
 class _Injection(Strict):
@@ -105,10 +110,11 @@ class WireRig:
         if table.automatic and not table.file:
             calibration = self.rig.calibrate_bench(self.simulation, self._config.processing)
             if calibration is not None:
-                beside = path.with_name(f"{path.stem}.simulated-calibration.npz")
+                beside = path.with_name(path.stem + SIMULATED_CALIBRATION)
                 calibration.save(beside)
                 values = overlaid(values, {"calibration.file": beside.name})
-        text = f"{_SIGNATURE}{self.control}\n{_WARNING}\n\n{tomli_w.dumps(values)}"
+        body = f"{_ADVICE}\n{tomli_w.dumps(values)}"
+        text = f"{_SIGNATURE}{self.control}\n{_seal(body)}\n{body}"
         partial = path.with_name(f".{path.name}.partial")
         partial.write_text(text, "utf-8")
         partial.replace(path)
@@ -211,6 +217,19 @@ def control_of(path: Path) -> str | None:
     return found and found[1]
 
 
+def _seal(body: str) -> str:
+    digest = hashlib.sha256(body.encode()).hexdigest()[:12]
+    return f"# Each start writes it anew, unless it has been edited since ({digest})."
+
+
 def ensure_replaceable(path: Path) -> None:
-    if path.exists() and path.stat().st_size and not control_of(path):
+    if not (path.exists() and path.stat().st_size):
+        return
+    if not control_of(path):
         raise ValueError(f"{path} exists, and `stokesd sim` did not write it; choose another name")
+    seal, _, body = path.read_text("utf-8", "replace").partition("\n")[2].partition("\n")
+    if seal != _seal(body):
+        raise ValueError(
+            f"{path} has been edited since `stokesd sim` wrote it; choose another name, or "
+            "delete it and give the changes with --set"
+        )

@@ -28,6 +28,8 @@ _FEWEST_POINTS, _MOST_POINTS = 32, 1_000_000
 _SLOWEST_BYTES_PER_S = 1e5
 _SYNC_MARGIN_S = 0.005
 _RESET_S = 3.0
+_SIMULATED_SLEW = 1e6
+"""20 V in 20 µs: no galvo follows that."""
 
 
 class ScpiScannerSettings(GalvoSettings, VisaSettings):
@@ -56,6 +58,10 @@ class ScpiScanner:
                     f"is a {identity.vendor} {identity.model}, which this driver does not know"
                 )
                 raise Unsupported(self.name, problem, "It needs a two-channel 33500 or 33600")
+            if self._settings.max_slew_v_per_s >= _SIMULATED_SLEW and not identity.simulated:
+                problem = "is real, and max_slew_v_per_s is the simulator's, which protects nothing"
+                remedy = "Set it, max_volts and volts_per_mm from the galvos' data sheet"
+                raise Unsupported(self.name, problem, remedy)
             self._live = True
             self.park()
             # An inverted output, or one that tracks the other, would send the beam elsewhere.

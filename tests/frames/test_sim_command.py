@@ -16,7 +16,7 @@ from stokesd.daemon.scan_pattern import ScanPattern
 from stokesd.daemon.scanning import scanned_stream
 from stokesd.daemon.testing.wired import PATIENT_S
 from stokesd.daemon.wire_rig import WireRig
-from stokesd.drivers.kinds import DeviceDisconnected, Kind
+from stokesd.drivers.kinds import DeviceDisconnected, Kind, Unsupported
 from stokesd.drivers.scpi_scanner import FADE_STEP_V
 from stokesd.sim.galvos import Galvos
 from tests.frames.lab import NEVER
@@ -137,12 +137,31 @@ def test_it_replaces_only_a_configuration_of_its_own(tmp_path):
         rig.write_config(path)
         rig.write_config(path)
         assert tomllib.loads(path.read_text())["devices"]["digitizer"]["a_lines"] == 16
+        path.write_text(path.read_text().replace("127.0.0.1::", "scope::"))
+        with pytest.raises(ValueError, match="has been edited"):
+            rig.write_config(path)
         path.write_text('rig = "psoct"')
         with pytest.raises(ValueError, match="did not write it"):
             rig.write_config(path)
     assert path.read_text() == 'rig = "psoct"'
     with pytest.raises(ValueError, match="was not written by"):
         sim("status", path)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("digitizer", "simulated bench"), ("scanner", "protects nothing")]
+)
+def test_what_suits_only_simulators_is_refused_on_a_real_device(tmp_path, name, message):
+    left_in = {"calibration.file": "rig.simulated-calibration.npz", **patient(name)}
+    models = {"scanner": "scpi_scanner"}
+    with WireRig("psoct", models=models, overrides=SMALL_PSOCT | left_in) as rig:
+        device = rig.servers[name].device
+        device.identity = device.identity.replace("SIM", "MY5")
+        with (
+            closing(Devices(parse_config(rig.values, tmp_path))) as devices,
+            pytest.raises(Unsupported, match=message),
+        ):
+            devices.open(name, NEVER)
 
 
 @pytest.mark.parametrize(
