@@ -177,6 +177,9 @@ class Recording:
             self.reason: str = self.attributes["reason"]
             self.revisions = sorted(map(int, self.attributes["settings"]))
         except (KeyError, TypeError, ValueError, OSError) as error:
+            if inside := list_recordings(path):
+                message = f"{path} holds recordings; name one, such as {inside[-1]}"
+                raise ValueError(message) from None
             raise ValueError(
                 f"{path} is not a stokesd recording, which is a folder named <id>.zarr"
             ) from error

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from stokesd.daemon.cli.offline_options import ProductsOption, names, progress_bar
+from stokesd.daemon.cli.offline_options import ProductsOption, names, progress_bar, sole_recording
 from stokesd.daemon.offline.selection import Selection
 from stokesd.protocol.recording import open_recording
 
@@ -38,7 +38,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a recording as OME-TIFF for Fiji, HDF5 for MATLAB, PNG pictures or ENVI cubes."""
-    recording = open_recording(path)
+    recording = open_recording(path := sole_recording(path))
     folder = output or Path(path.resolve().stem)
     if limits is not None and (format != Format.PNG or limits[0] >= limits[1]):
         raise ValueError("--limits takes a low and a higher value, and is for --format png")

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from stokesd.protocol.recording import list_recordings
 
 ProductsOption = Annotated[
     list[str] | None,
@@ -45,6 +48,12 @@ def layout_hints() -> Iterator[None]:
         if asked is None:
             raise
         raise ValueError(f"{error}\nAs an option: -l {_LAYOUT_EXAMPLES[asked[1]]}") from error
+
+
+def sole_recording(path: Path) -> Path:
+    """The recording in a folder that holds nothing else, as `--record` leaves it; else `path`."""
+    found = list_recordings(path)
+    return found[0] if len(found) == 1 and len(list(path.glob("[!.]*"))) == 1 else path
 
 
 def names(options: list[str] | None) -> list[str]:

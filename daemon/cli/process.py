@@ -1,5 +1,6 @@
 """`process`."""
 
+import shutil
 import signal
 import sys
 from contextlib import closing
@@ -15,6 +16,7 @@ from stokesd.daemon.cli.offline_options import (
     layout_hints,
     names,
     progress_bar,
+    sole_recording,
 )
 from stokesd.daemon.compile_progress import compile_progress
 from stokesd.daemon.offline.job import plan_job
@@ -52,6 +54,7 @@ def process(
     ] = None,
 ) -> None:
     """Process a file or a recording. Run it again to resume after an interruption."""
+    source = sole_recording(source)
     overrides = parse_assignments(assignments or [])
     job = plan_job(
         source,
@@ -96,6 +99,8 @@ def process(
     if corrupt := made.attributes["progress"]["corrupt_count"]:
         print(f"{corrupt} of {len(job.frames)} frames could not be used", file=sys.stderr)
     if missing := sorted(job.products.difference(made.products)):
+        if not made.products:
+            shutil.rmtree(path)
         raise ValueError(
             f"the {len(job.frames)} frames of {source} completed no {', '.join(missing)}: "
             "check that they are a whole set, each with its angles or wavelength"

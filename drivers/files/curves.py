@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from stokesd.drivers.files import containers
 from stokesd.drivers.files.layout import Container, Lower
@@ -29,6 +29,11 @@ class Curve(Container):
     """A binary file holds complex numbers: all real parts first, or in pairs."""
     scale: float = 1.0
     """Multiplies the values: 1000 from micrometres to nanometres, -1 for the opposite phase."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
 
 
 class ResamplingCurve(Curve):

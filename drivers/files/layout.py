@@ -1,5 +1,6 @@
 """What a file does not say about itself, and its user must."""
 
+import re
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -8,6 +9,9 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 from stokesd.drivers.kinds import Settings
 
 Lower = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+_Sizes = BeforeValidator(
+    lambda text: re.split(r"[x\N{MULTIPLICATION SIGN} ]+", text) if isinstance(text, str) else text
+)
 Axis = Annotated[Literal["frame", "channel", "y", "x", "k"], Lower]
 SampleType = Annotated[
     Literal["uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"], Lower
@@ -42,10 +46,12 @@ class Layout(Container):
     """How a file, or each file of a folder, holds its frames."""
 
     pattern: str | None = None
-    """Which files of a folder to read, such as `*_c.bmp`; or `{angle_deg}_c.bmp`, for `meta`."""
+    """Which files of a folder to read, such as `*_c.bmp`. A `{field}` goes into `meta`."""
     axes: tuple[Axis, ...] | None = None
     """The array's axes, in the order that NumPy or MATLAB shows them."""
-    shape: tuple[PositiveInt, ...] | None = Field(None, min_length=2, max_length=3)
+    shape: Annotated[tuple[PositiveInt, ...], _Sizes] | None = Field(
+        None, min_length=2, max_length=3
+    )
     """Of one frame of a binary file: `[x, k]`, `[channel, x, k]` or `[y, x]`."""
     frame_count: PositiveInt | None = None
     """How many frames a binary file must hold."""

@@ -1,5 +1,7 @@
 """A lab's bare files, through the real rigs."""
 
+import signal
+
 import numpy as np
 import pytest
 import scipy.io
@@ -9,11 +11,21 @@ from typer.testing import CliRunner
 
 from stokesd.daemon.cli.process import process as command
 from stokesd.daemon.offline.job import plan_job
+from stokesd.protocol.recording import open_recording
 from tests.recording.jobs import process
 
 STOKES = {500: [1000, 300, -200, 100], 612.5: [800, -100, 50, -400]}
 ANGLES = [-45, 0, 22.5, 30, 60]
 LCTF = {"rig": "lctf", "overrides": {"polarizer_deg": 0}}
+
+
+def run(arguments):
+    (app := typer.Typer()).command()(command)
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        CliRunner().invoke(app, arguments.split(), catch_exceptions=False)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def image(wavelength_nm, angle_deg):
@@ -72,6 +84,18 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch, arguments, message):
     spectra.tofile("a.bin")
     np.save("a.npy", spectra)
     scipy.io.savemat("a.mat", {"spectra": spectra.T, "wavelengths": np.arange(16)})
-    (app := typer.Typer()).command()(command)
     with pytest.raises(ValueError, match=message):
-        CliRunner().invoke(app, arguments.split(), catch_exceptions=False)
+        run(arguments)
+
+
+def test_short_forms(tmp_path, monkeypatch):
+    """A shape with an x, a curve by its name alone, and the folder of a recording."""
+    monkeypatch.chdir(tmp_path)
+    np.ones((3, 4, 64), np.uint16).tofile("a.bin")
+    np.savetxt("dark.csv", np.arange(64.0) / 2)
+    options = "-l dtype=uint16 -l shape=4x64 --set calibration.background=dark.csv"
+    run(f"a.bin --rig oct -p raw -o first {options}")
+    run("first -p raw -o second.zarr")
+    made = open_recording("second.zarr")
+    assert made["raw"].shape == (3, 4, 64)
+    assert made.calibration().arrays["background"][-1] == 31.5
