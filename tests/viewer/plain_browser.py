@@ -30,15 +30,17 @@ class PlainBrowser:
         self._socket.send(json.dumps(request | ({"sessionId": session} if session else {})))
         while (reply := json.loads(self._socket.recv(PATIENCE_S))).get("id") != self._calls:
             pass
+        assert "error" not in reply, reply
         return reply["result"]
 
     def open(self, url, width, height):
-        self._tab = self.call("Target.createTarget", url=url)["targetId"]
+        self._tab = self.call("Target.createTarget", url="about:blank")["targetId"]
         self.page = self.call("Target.attachToTarget", targetId=self._tab, flatten=True)[
             "sessionId"
         ]
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", self.page, **size)
+        self.call("Page.navigate", self.page, url=url)
 
     def evaluate(self, expression):
         reply = self.call("Runtime.evaluate", self.page, expression=expression, returnByValue=True)
