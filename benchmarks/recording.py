@@ -20,6 +20,7 @@ from benchmarks.harness import Row
 from stokesd.daemon.acquisition import Acquisition
 from stokesd.daemon.config import parse_config
 from stokesd.daemon.host import Host
+from stokesd.daemon.offline.allocator import reuse_freed_memory
 from stokesd.daemon.offline.job import plan_job
 from stokesd.daemon.offline.runner import run_job
 from stokesd.drivers.kinds import RawFrame
@@ -151,6 +152,7 @@ def plain_copy(source: Path, path: Path, output_bytes: int) -> float:
 
 def processing(source: Path, products: list[str], rounds: int) -> Iterator[Row]:
     """Against its kernels, and against the disk: it can be no faster than the slower of the two."""
+    reuse_freed_memory()  # As the command does. The kernels alone gain by it too.
     job, output = plan_job(source, products=products), source.with_name("out.zarr")
     setup, count = job.stretches[0].recipe.setup(None), len(job.frames)
     held = [Acquisition(at, 0, job.frames.read(at), {}, setup) for at in range(3)]

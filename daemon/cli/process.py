@@ -19,6 +19,7 @@ from stokesd.daemon.cli.offline_options import (
     sole_recording,
 )
 from stokesd.daemon.compile_progress import compile_progress
+from stokesd.daemon.offline.allocator import reuse_freed_memory
 from stokesd.daemon.offline.job import plan_job
 from stokesd.daemon.offline.output import is_done, output_path
 from stokesd.daemon.offline.runner import run_job
@@ -77,6 +78,7 @@ def process(
         if is_done(job, path):
             print("this input was already processed with these settings", file=sys.stderr)
         else:
+            reuse_freed_memory()
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             with compile_progress(), progress_bar() as bar:
                 task = bar.add_task(", ".join(sorted(job.products)), total=len(job.frames))
