@@ -25,11 +25,11 @@ def adjugate(m: Array) -> Array:
 def retarder(retardance: Array | float, axis: Array | float, loss: Array | float = 0.0) -> Array:
     """A linear retarder of determinant 1, whose fast axis is at `axis`.
 
-    Light along that axis is stronger than light across it by `exp(loss)` in amplitude.
+    Light along that axis leads in phase, and is stronger by `exp(loss)` in amplitude.
     """
     cos, sin = np.cos(retardance / 2), np.sin(retardance / 2)
     cosh, sinh = np.cosh(loss / 2), np.sinh(loss / 2)
-    even, odd = cosh * cos - 1j * (sinh * sin), sinh * cos - 1j * (cosh * sin)
+    even, odd = cosh * cos + 1j * (sinh * sin), sinh * cos + 1j * (cosh * sin)
     along, across = odd * np.cos(2 * axis), odd * np.sin(2 * axis)
     return np.array([[even + along, across], [across, even - along]])
 

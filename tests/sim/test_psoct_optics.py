@@ -32,7 +32,7 @@ def clear(**properties):
 
 def linear_retarder(retardance, axis):
     turn = np.array([[np.cos(axis), -np.sin(axis)], [np.sin(axis), np.cos(axis)]])
-    return turn @ np.diag(np.exp([-0.5j * retardance, 0.5j * retardance])) @ turn.T
+    return turn @ np.diag(np.exp([0.5j * retardance, -0.5j * retardance])) @ turn.T
 
 
 def likeness(a, b):
