@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
     lower_builtin,
@@ -16,7 +17,8 @@ from numba.extending import (
     type_callable,
 )
 
-WIDTH = 16
+WIDTH = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+"""Lanes that fill more than one register run out of registers."""
 
 _FLAGS = ("contract",)  # Fused multiply-add, but no reordering: sums keep their order.
 INDEX = ir.IntType(32)

@@ -1,4 +1,4 @@
-"""A Numba type that holds one value for each of 16 neighbouring pixels.
+"""A Numba type that holds one value for each of `WIDTH` neighbouring pixels.
 
 Arithmetic on lanes is packed instructions by construction, on any processor: LLVM splits a vector
 into the registers at hand. Left to the loop vectoriser, kernels with dozens of planes stay scalar.
@@ -13,9 +13,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-)
+from numba.extending import intrinsic
 
 from stokesd.processing.lane_type import (
     INDEX,
@@ -204,7 +202,7 @@ def _getter(result: LanesType) -> Any:
 
 
 get = _getter(REAL)
-"""`get(start, index)`: the `index`-th slot of 16 floats after `start`."""
+"""`get(start, index)`: the `index`-th slot of `WIDTH` floats after `start`."""
 get_double = _getter(LanesType(types.float64))
 """The same for float64 lanes, which fill that slot and the next."""
 
@@ -227,7 +225,7 @@ def _shuffled(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
 
 @_compiled
 def slide(_: Any, here: Any, following: Any, by: Any) -> Any:
-    """The 16 values that begin `by` lanes into `here`. `by` is a literal."""
+    """The values that begin `by` lanes into `here`. `by` is a literal."""
     if not isinstance(by, types.IntegerLiteral):
         return None
     order = [*range(by.literal_value, by.literal_value + WIDTH)]
@@ -253,7 +251,7 @@ def prefetch(_: Any, start: Any) -> Any:
 
 @_compiled
 def get_matrices(_: Any, start: Any) -> Any:
-    """16 complex64 2 x 2 matrices that lie one after another, as four complex lanes."""
+    """Complex64 2 x 2 matrices that lie one after another, as four complex lanes."""
     result = types.UniTuple(lanes_of(types.float32, True), 4)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -289,7 +287,7 @@ def put_matrices(_: Any, start: Any, matrix: Any) -> Any:
 
 @_compiled
 def transpose(_: Any, source: Any, step: Any, target: Any, pitch: Any) -> Any:
-    """Transpose a 16 x 16 tile. Rows lie `step` floats apart, and in the target `pitch`."""
+    """Transpose a square whose rows lie `step` floats apart, and in the target `pitch`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def row(start: Any, floats: Any, i: int) -> Any:
@@ -299,7 +297,7 @@ def transpose(_: Any, source: Any, step: Any, target: Any, pitch: Any) -> Any:
         rows = [builder.load(row(values[0], values[1], i), align=4) for i in range(WIDTH)]
         half = WIDTH // 2
         zips = [[base + i // 2 + i % 2 * WIDTH for i in range(WIDTH)] for base in (0, half)]
-        for _ in range(4):  # Four perfect shuffles make the transpose.
+        for _ in range(half.bit_length()):  # So many perfect shuffles make the transpose.
             rows = [
                 _shuffled(builder, rows[i], rows[i + half], order)
                 for i in range(half)

@@ -1,56 +1,69 @@
-"""The forward FFT of 16 windowed lines at once.
+"""The forward FFT of several windowed lines at once, one in each lane.
 
 A library FFT spends most of its time moving lines into and out of SIMD lanes, and cannot skip
 the depths that nobody wants. Here the lines stay in lanes from interpolation to output. This is
 decimation in frequency, in place, over cells that each hold one complex sample of every line.
-A length with a large prime factor goes to pocketfft instead.
+A length with large prime factors becomes a convolution of a better length (Bluestein).
 """
 
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import rocket_fft
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline, kernel
-from stokesd.processing.lanes import WIDTH, Lanes, Pointer, borrowed, full, get, pair, put
+from stokesd.processing.lanes import WIDTH, Lanes, Pointer, borrowed, full, get, pair, put, shift
 
-_LARGEST_RADIX = 61
+_LARGEST_RADIX = 37
 
 
 class FftPlan(NamedTuple):
     radices: NDArray[np.int64]
-    """Of each pass but the last. Empty where the library does the transform."""
+    """Of each pass but the last."""
     last_radix: int
-    """The last pass is `frequency`, which computes one output at a time."""
+    """The last pass is `_last_pass`, which computes one output at a time."""
     twiddles: NDArray[np.complex64]
     cells: NDArray[np.int64]
     """By frequency: the first of the cells that the last pass reads."""
     turns: NDArray[np.int64]
     """By frequency: the step through `twiddles` in the last pass."""
+    chirps: NDArray[np.complex64]
+    """The convolution's chirp, and its kernel's spectrum. Empty where there is no convolution."""
 
 
 @lru_cache(maxsize=16)
 def fft_plan(n: int) -> FftPlan:
+    """For the frequencies below `n // 2`."""
     radices, rest = [], n
     for radix in (8, 4, 2, *range(3, _LARGEST_RADIX + 1, 2)):
         while rest % radix == 0:
             radices.append(radix)
             rest //= radix
+    if rest > 1:
+        return _convolution_plan(n)
     frequencies = np.arange(n)
     twiddles = np.exp(-2j * np.pi * frequencies / n).astype(np.complex64)
-    if rest > 1:
-        return FftPlan(np.zeros(0, np.int64), 1, twiddles, frequencies, frequencies)
     last = radices.pop() if len(radices) > 1 and radices[-1] != 8 else 1
     cells = np.tile(np.arange(0, n, last).reshape(radices).T.ravel(), last)
     turns = frequencies - frequencies % (n // last)
-    return FftPlan(np.array(radices, np.int64), last, twiddles, cells, turns)
+    no_chirps = np.empty((0, 0), np.complex64)
+    return FftPlan(np.array(radices, np.int64), last, twiddles, cells, turns, no_chirps)
+
+
+def _convolution_plan(n: int) -> FftPlan:
+    size = min(odd << ((n + n // 2) // odd).bit_length() for odd in (1, 3, 5, 7))
+    index = np.arange(size)
+    lag = np.where(index < n // 2, index, index - size)
+    chirp, other = (np.exp(-1j * np.pi / n * (at**2 % (2 * n))) for at in (index, lag))
+    chirps = np.array([chirp, np.fft.fft(other.conj()) / size], np.complex64)
+    return fft_plan(size)._replace(chirps=chirps)
 
 
 def work_size(n: int) -> int:
     """The floats that `begin` needs."""
-    return (n + _LARGEST_RADIX) * 2 * WIDTH
+    plan = fft_plan(n)
+    return (len(plan.twiddles) * (2 if len(plan.chirps) else 1) + _LARGEST_RADIX) * 2 * WIDTH
 
 
 @inline
@@ -145,25 +158,11 @@ def _pass(work: Pointer, start: int, stop: int, size: int, radix: int, twiddles:
                 put_cell(work, group + j + k * step, y * entry(twiddles, j * k * turn))
 
 
-@inline
-def _library(work: Pointer, n: int) -> None:
-    values = np.empty((n, WIDTH), np.complex64)
-    for i in range(n):
-        for lane in range(WIDTH):
-            values[i, lane] = complex(work[2 * i * WIDTH + lane], work[(2 * i + 1) * WIDTH + lane])
-    rocket_fft.c2c(values, values, np.zeros(1, np.int64), True, 1.0, 1)
-    for i in range(n):
-        for lane in range(WIDTH):
-            work[2 * i * WIDTH + lane] = values[i, lane].real
-            work[(2 * i + 1) * WIDTH + lane] = values[i, lane].imag
-
-
 @kernel
-def begin(lines: Pointer, real: bool, window: Any, plan: Any, work: Pointer) -> None:
-    """All passes but the last of the FFT of `lines * window`, into `work`."""
+def _passes(lines: Pointer, real: bool, window: Any, plan: Any, work: Pointer) -> None:
     window, radices, twiddles = borrowed((window, plan.radices, plan.twiddles))
     n = len(twiddles)
-    fused = len(radices) > 0 and radices[0] == 8
+    fused = radices[0] == 8
     block = n // 8 if fused else n
     if fused:
         for j in range(block):
@@ -181,8 +180,6 @@ def begin(lines: Pointer, real: bool, window: Any, plan: Any, work: Pointer) -> 
     else:
         for j in range(n):
             put_cell(work, j, _windowed(lines, real, window, j))
-    if len(radices) == 0:
-        _library(work, n)
     for start in range(0, n, block):  # One block at a time stays in the nearest cache.
         size = block
         for index in range(int(fused), len(radices)):
@@ -194,7 +191,32 @@ def begin(lines: Pointer, real: bool, window: Any, plan: Any, work: Pointer) -> 
 
 
 @inline
-def frequency(work: Pointer, plan: Any, k: int) -> Lanes:
-    """Output `k` of the FFT that `begin` left in `work`."""
+def _last_pass(work: Pointer, plan: Any, k: int) -> Lanes:
     at = np.uint64(k)
     return _dft(work, plan.cells[at], plan.last_radix, plan.twiddles, plan.turns[at])
+
+
+@inline
+def begin(lines: Pointer, real: bool, window: Any, plan: Any, work: Pointer) -> None:
+    """All passes but the last of the FFT of `lines * window`, into `work`."""
+    size = len(plan.twiddles)
+    spare = shift(work, (size + _LARGEST_RADIX) * 2 * WIDTH)
+    if not len(plan.chirps):
+        _passes(lines, real, window, plan, work)
+    for stage in range(len(plan.chirps)):
+        for j in range(size):
+            if stage:
+                put_cell(spare, j, _last_pass(work, plan, j))
+            elif j < len(window):
+                put_cell(spare, j, _windowed(lines, real, window, j))
+            else:
+                put_cell(spare, j, pair(full(0), 0))
+        _passes(spare, np.bool_(False), plan.chirps[stage], plan, work)
+
+
+@inline
+def frequency(work: Pointer, plan: Any, k: int) -> Lanes:
+    """Output `k` of the FFT that `begin` left in `work`."""
+    if len(plan.chirps):  # Read backward, a forward transform is the inverse.
+        return _last_pass(work, plan, len(plan.twiddles) - k if k else 0) * entry(plan.chirps[0], k)
+    return _last_pass(work, plan, k)

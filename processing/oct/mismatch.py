@@ -14,6 +14,9 @@ from stokesd.processing.oct.smoothing import smooth, taper, unwrapped
 
 Array = NDArray[Any]
 
+_MOST_NEPERS = 2.0
+"""A fit to the wrong sample runs away beyond it, and would overflow before it is refused."""
+
 
 class Moments:
     """Second moments of `(x, position, element)` values over their A-lines."""
@@ -43,6 +46,8 @@ def _logarithm(ratio: Array, weights: Array, degree: int, segments: int) -> Arra
             "that keeps polarization, and send light of each state to both receivers"
         )
     size = smooth(np.log(np.abs(ratio)), weights, degree=degree, segments=segments)
+    middle = np.average(size, weights=weights)
+    size = size.clip(middle - _MOST_NEPERS, middle + _MOST_NEPERS)
     phase = smooth(phase, weights, degree=degree, segments=segments)
     return np.asarray(size + 1j * (phase - np.average(phase, weights=weights)))
 

@@ -1,6 +1,6 @@
 """From spectra to A-lines."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -52,6 +52,17 @@ def window(samples: int, dispersion: ArrayLike | None) -> NDArray[np.complex128]
     return result
 
 
+@lru_cache(maxsize=4)
+def _prepared(
+    resampling: bytes | None, dispersion: bytes, interpolation: Interpolation
+) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.complex64]]:
+    """Making these takes as long as transforming 64 lines, and callers repeat their curves."""
+    phase = np.frombuffer(dispersion)
+    positions = None if resampling is None else np.frombuffer(resampling)
+    first, weights = resampler(len(phase), positions, interpolation)
+    return first, split(weights), window(len(phase), phase).astype(np.complex64)
+
+
 class SpectralPlan:
     """The tables that turn spectra of `samples` points into A-lines, prepared once.
 
@@ -69,17 +80,24 @@ class SpectralPlan:
         interpolation: Interpolation = "cubic",
     ) -> None:
         self.samples = samples
-        first, weights = resampler(samples, resampling, interpolation)
+        zeros = np.zeros(samples)
+        first, weights, taper = _prepared(
+            None if resampling is None else curve("resampling", resampling, zeros).tobytes(),
+            curve("dispersion", dispersion, zeros).tobytes(),
+            interpolation,
+        )
         if source is not None:
             spectrum = curve("source", source, np.ones(samples))
             if spectrum.min() <= 0:
                 raise ValueError("source must be positive, since the spectra are divided by it")
-            weights /= spectrum[first[:, None] + np.arange(weights.shape[1])]
+            taps = first[:, None] + np.arange(weights.shape[1])
+            weights = (weights / spectrum[taps, None]).astype(np.float32)
+        self._background = curve("background", background, zeros)
         self._tables = Tables(
-            curve("background", background, np.zeros(samples, np.float32))[None, None],
+            self._background.astype(np.float32)[None, None],
             first,
-            split(weights),
-            window(samples, dispersion).astype(np.complex64)[None, None],
+            weights,
+            taper[None, None],
             np.ones((1, 1, samples // 2), np.complex64),
         )
 
@@ -94,11 +112,16 @@ class SpectralPlan:
     ) -> NDArray[_Result]:
         if _samples(spectra) != self.samples:
             raise ValueError(f"the spectra have {spectra.shape[-1]} samples, not {self.samples}")
+        tables = self._tables
+        if spectra.dtype.kind in "uif" and not np.can_cast(spectra.dtype, np.float32):
+            # Rounding first would lose a faint fringe on a large offset.
+            spectra = np.subtract(spectra, self._background, out=np.empty(spectra.shape, "f4"))
+            tables = tables._replace(background=np.zeros_like(tables.background))
         records = Records.of(spectra.reshape(1, -1, self.samples))
         lines = records.data.shape[1]
         out = aligned((lines, self.samples // 2), dtype)
         lags = np.zeros(lines, np.float32)
-        over_rows(partial(transform, records, self._tables, lags, out), lines, threads)
+        over_rows(partial(transform, records, tables, lags, out), lines, threads)
         return out.reshape(*spectra.shape[:-1], self.samples // 2)
 
 

@@ -1,4 +1,4 @@
-"""The one pass from raw records to depth profiles, 16 A-lines at a time."""
+"""The one pass from raw records to depth profiles, with one A-line in each lane."""
 
 import math
 import threading
@@ -90,7 +90,7 @@ def _write(staged: Pointer, out: Any, x: int, count: int) -> None:
 def _resample_block(
     records: Any, tables: Any, lags: Any, rows: Any, channel: int, scratch: Any
 ) -> None:
-    """Leave the resampled fringes of the 16 `rows` in `scratch.lines`."""
+    """Leave the resampled fringes of `rows` in `scratch.lines`."""
     pitch = (len(tables.first) // WIDTH + 1) * WIDTH
     for lane in range(WIDTH):
         read_record(
@@ -175,7 +175,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 def _scratch(n: int, width: int) -> _Scratch:
     """This thread's scratch memory, kept between calls."""
-    sizes = fft.work_size(n), fft.work_size(n), width * WIDTH, 2 * WIDTH
+    sizes = fft.work_size(n), 2 * (n + WIDTH) * WIDTH, width * WIDTH, 2 * WIDTH
     if getattr(_kept, "sizes", None) != sizes:
         _kept.scratch = _Scratch(*(aligned((size,), np.float32) for size in sizes))
         _kept.sizes = sizes

@@ -13,7 +13,7 @@ from stokesd.processing.psoct import window
 from stokesd.processing.psoct.layout import Plan
 from stokesd.processing.psoct.solve import BLOCK, has_signal, solve
 
-TILE_BLOCKS = 16
+TILE_BLOCKS = 256 // WIDTH
 """Depths are taken this many blocks at a time, so that a window of A-lines stays in cache."""
 
 
@@ -129,9 +129,9 @@ def scratch_for(plan: Plan) -> NDArray[np.float32]:
     """One thread's working memory for `moving_window`."""
     reach = TILE_BLOCKS + 2 + (plan.window_z + plan.separation) // WIDTH
     ring = (plan.window_x + 1) * (plan.groups * at.GROUP + 1) * TILE_BLOCKS
-    slots = 2 * TILE_BLOCKS * at.SLOTS + (window.FIELD_PLANES + at.BROKEN) * reach + ring + 1
+    slots = 2 * TILE_BLOCKS * at.SLOTS + (window.FIELD_PLANES + at.BROKEN) * reach + ring
     # The third group has slots that are summed whether or not they were filled.
-    return (np.zeros if plan.groups > 2 else np.empty)(slots * WIDTH, np.float32)
+    return (np.zeros if plan.groups > 2 else np.empty)(slots * WIDTH + 16, np.float32)
 
 
 def noise_planes(noise: NDArray[Any], plan: Plan) -> NDArray[np.float32]:

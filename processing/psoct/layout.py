@@ -1,6 +1,6 @@
 """What the kernel is told, and where it keeps things. Part of stokesd.processing.jit's cache key.
 
-A block is 16 neighbouring depths of one A-line, and a slot is one float32 for each of them.
+A block is `WIDTH` neighbouring depths of one A-line, and a slot is one float32 for each of them.
 """
 
 from typing import NamedTuple

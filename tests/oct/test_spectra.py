@@ -52,6 +52,20 @@ def test_any_type_and_layout(dtype):
         assert_close(a_lines(view), oracle.a_lines(view))
 
 
+@pytest.mark.parametrize("dtype", ["i4", "f8"])
+def test_a_faint_fringe_on_a_large_offset_survives(dtype):
+    raw, background = spectra(3, 256, dtype) + 2**30, np.full(256, 2.0**30)
+    assert_close(a_lines(raw, background=background), oracle.a_lines(raw, background=background))
+
+
+def test_curves_changed_in_place_are_not_taken_for_the_old_ones():
+    raw, keywords = spectra(3, 256), curves(256)
+    for name in keywords:
+        a_lines(raw, **keywords)
+        keywords[name][100:] += 0.25
+        assert_close(a_lines(raw, **keywords), oracle.a_lines(raw, **keywords))
+
+
 def test_no_lines_give_no_lines():
     assert b_scan(np.zeros((0, 64))).shape == (0, 32)
 
