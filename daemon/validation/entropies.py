@@ -8,7 +8,14 @@ from stokesd.daemon.validation.plates import Measurement, gaussian, table_1
 from stokesd.daemon.validation.study import Array, Finding, Study, panels
 from stokesd.sim.psoct.polarization import entropy_of
 
-_DISTINCT = np.array([[0.6, 0.25, 0.1, 0.05], [0.8, 0.13, 0.05, 0.02], [0.5, 0.3, 0.15, 0.05]])
+_DISTINCT = np.array(
+    [
+        [0.4, 0.3, 0.2, 0.1],
+        [0.6, 0.25, 0.1, 0.05],
+        [0.8, 0.13, 0.05, 0.02],
+        [0.9, 0.06, 0.03, 0.01],
+    ]
+)
 _SNRS_DB = np.arange(3.0, 28, 2)
 
 

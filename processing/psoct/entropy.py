@@ -6,27 +6,29 @@ from stokesd.processing.psoct.elementary import TINY, information
 
 
 @inline
-def _repulsion(larger: Lanes, smaller: Lanes, per_sample: Lanes) -> Lanes:
+def _repulsion(s: Lanes, gap: Lanes) -> Lanes:
     """One term of Eq. 17, s / gap, regularised so that it vanishes at a tie."""
-    s = at_least(larger, 0) * at_least(smaller, 0) * per_sample
-    gap = larger - smaller
     return s * gap / (gap * gap + s + TINY)
 
 
 @inline
-def small_sample(values: Lanes, samples: Lanes, contrast: Lanes) -> Lanes:
+def small_sample(values: Lanes, samples: Lanes, contrast: Lanes, noise: Lanes) -> Lanes:
     """Eq. 17. `samples` is (sum p)^2 / sum p^2 of the pixels' powers, and `contrast` their speckle.
 
-    In speckle that one component dominates, the trace's own scatter already undoes much of the
-    bias, so n is raised there. Elsewhere it is lowered for the terms that Eq. 17 drops. The two
-    constants are empirical.
+    In speckle that one component dominates, its scatter says nothing of the others' samples, and
+    dividing by the trace already undoes most of its own bias. `noise` is the power that was taken
+    out of `values`, whose scatter remains. The constants are fitted to simulated windows.
     """
     l1, l2, l3, l4 = values
     trace = (l1 + l2) + (l3 + l4)
     purity = at_most(((l1 * l1 + l2 * l2) + (l3 * l3 + l4 * l4)) / (trace * trace), 1)
-    h = 1 / (samples * (0.85 + at_most(purity * purity * purity, contrast)))
-    r12, r13, r14 = _repulsion(l1, l2, h), _repulsion(l1, l3, h), _repulsion(l1, l4, h)
-    r23, r24, r34 = _repulsion(l2, l3, h), _repulsion(l2, l4, h), _repulsion(l3, l4, h)
+    dominance = at_most(purity * purity * purity, contrast)
+    h, floor = 1 / (samples * (0.75 + 1.5 * dominance)), 0.125 * noise
+    v2, v3, v4 = at_least(l2, 0) + floor, at_least(l3, 0) + floor, at_least(l4, 0) + floor
+    h1, h2, h3 = h * (at_least(l1, 0) + floor) * (1 - 0.7 * dominance), h * v2, h * v3
+    r12, r13 = _repulsion(h1 * v2, l1 - l2), _repulsion(h1 * v3, l1 - l3)
+    r14, r23 = _repulsion(h1 * v4, l1 - l4), _repulsion(h2 * v3, l2 - l3)
+    r24, r34 = _repulsion(h2 * v4, l2 - l4), _repulsion(h3 * v4, l3 - l4)
     return l1 - r12 - r13 - r14, l2 + r12 - r23 - r24, l3 + r13 + r23 - r34, l4 + r14 + r24 + r34
 
 

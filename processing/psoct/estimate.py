@@ -11,7 +11,7 @@ from stokesd.processing.psoct import checks
 from stokesd.processing.psoct.kernel import moving_window, noise_planes, scratch_for
 from stokesd.processing.psoct.layout import Plan
 from stokesd.processing.psoct.results import OUTPUTS, Polarimetry, allocate, work_for
-from stokesd.processing.psoct.speckle import oversampling
+from stokesd.processing.psoct.speckle import lateral_correlation, oversampling
 from stokesd.processing.threads import over_rows
 
 MIN_SNR_DB = 3.0
@@ -27,7 +27,7 @@ def cloude_pottier(
     window: tuple[int, int] = (11, 7),
     noise: ArrayLike | None = None,
     small_sample: bool = True,
-    correlation: tuple[float, float] = (0.0, 0.0),
+    correlation: tuple[float, float] | None = None,
     min_snr_db: float = MIN_SNR_DB,
     threshold: float | None = None,
     weighting: Literal["determinant", "norm"] = "determinant",
@@ -49,7 +49,8 @@ def cloude_pottier(
             corrected for it, and are NaN where the window's SNR is below `min_snr_db`.
         small_sample: Correct the eigenvalues for the effective number of samples (Eq. 17).
         correlation: The field's correlation between adjacent pixels in x and in z, which lowers
-            that number. `speckle_correlation` measures it.
+            that number. `speckle_correlation` measures both. None looks for speckle that the
+            A-lines of this field share, and takes depths to be independent.
         threshold: Pixels of no more than this `intensity` are left out. A window that keeps no
             more than a quarter of its pixels is NaN.
         weighting: Of local matrices: "determinant" is Eq. 31, and "norm" is Eq. 13.
@@ -81,12 +82,16 @@ def cloude_pottier(
         raise ValueError(f"threshold must be a linear intensity of 0 or more, not {threshold}")
     fitted, unit = checks.within_float32(jones)
     field = checks.as_field(fitted, states=(2,))
+    powers = None if noise is None else checks.as_noise(noise, field.shape[1:]) / unit / unit
+    if correlation is None:
+        counted = "samples" in names or (small_sample and work_for(names)["entropy"])
+        correlation = lateral_correlation(field, powers) if counted else 0.0, 0.0
     return Polarimetry(
         over_window(
             field,
             names,
             window,
-            None if noise is None else checks.as_noise(noise, field.shape[1:]) / unit / unit,
+            powers,
             min_snr_db,
             threads,
             separation=checks.as_separation(separation, field.shape[1]) if local else 0,

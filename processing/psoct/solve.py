@@ -56,6 +56,7 @@ def _normalise(block: Pointer, plan: Plan) -> None:
     unit = 1 / measured + broken
     for slot in range(at.NOISE):
         put(block, slot, get(block, slot) * unit)
+    put(block, at.NOISE, noise * unit if plan.subtract_noise else full(0))
     if plan.groups > 2:
         for slot in range(at.VARIANCES, at.COUNT):
             put(block, slot, get(block, slot) * unit)
@@ -93,7 +94,8 @@ def _states(block: Pointer, plan: Plan) -> None:
 def _probabilities(block: Pointer, plan: Plan) -> None:
     values = _four(block, at.EIGENVALUES)
     if plan.small_sample:
-        values = entropy.small_sample(values, get(block, at.SAMPLES), get(block, at.CONTRAST))
+        samples, contrast = get(block, at.SAMPLES), get(block, at.CONTRAST)
+        values = entropy.small_sample(values, samples, contrast, get(block, at.NOISE))
     p = entropy.probabilities(values)
     for i in range(4):
         put(block, at.PROBABILITIES + i, p[i])

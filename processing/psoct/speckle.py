@@ -4,9 +4,15 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from stokesd.processing.jit import kernel
 from stokesd.processing.psoct import checks
+
+_RUN = 16
+"""A-lines. Half a run apart, they are taken to share no speckle."""
+_RUNS = 20
+"""Along each axis."""
 
 
 def speckle_correlation(jones: ArrayLike, noise: ArrayLike | None = None) -> tuple[float, float]:
@@ -35,6 +41,63 @@ def speckle_correlation(jones: ArrayLike, noise: ArrayLike | None = None) -> tup
         return float(min(np.abs(cross).sum() / np.sqrt(first.real * second.real).sum(), 0.99))
 
     return adjacent(field[1:], field[:-1]), adjacent(field[:, 1:], field[:, :-1])
+
+
+@kernel
+def _contrasts(field: NDArray[np.complex64], floor: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For runs of A-lines at one depth that have signal: their power, and two contrasts.
+
+    Each is the mean of |p - q| / (p + q) in the brightest element: for adjacent A-lines, and for
+    those half a run apart.
+    """
+    lines, depths, elements = field.shape
+    step_x = max(_RUN, lines // _RUNS)
+    step_z = max(1, depths * (lines // step_x) // _RUNS**2)
+    found = np.empty((3, (lines // step_x + 1) * (depths // step_z + 1)))
+    powers, count = np.empty((elements, _RUN)), 0
+    for x in range(0, lines - _RUN + 1, step_x):
+        for z in range(step_z // 2, depths, step_z):
+            brightest, most, total = 0, 0.0, 0.0
+            for element in range(elements):
+                own = 0.0
+                for i in range(_RUN):
+                    value = np.complex128(field[x + i, z, element])
+                    powers[element, i] = value.real * value.real + value.imag * value.imag
+                    own += powers[element, i]
+                total += own
+                if own > most:
+                    brightest, most = element, own
+            found[0, count] = total
+            for row, lag in (1, 1), (2, _RUN // 2):
+                contrast = 0.0
+                for i in range(_RUN - lag):
+                    p, q = powers[brightest, i], powers[brightest, i + lag]
+                    contrast += abs(p - q) / (p + q)
+                found[row, count] = contrast / (_RUN - lag)
+            if 2 * _RUN * floor[z] < total < math.inf and found[1, count] + found[2, count] <= 2:
+                count += 1
+    return found[:, :count]
+
+
+def lateral_correlation(field: NDArray[np.complex64], noise: NDArray[np.float64] | None) -> float:
+    """Of adjacent A-lines' speckle, from a few pixels; exactly 0 unless it is beyond doubt.
+
+    Speckle with a correlation c has the contrast s / (1 + s), where s^2 = 1 - c^2. Structure only
+    adds contrast. A plate has less, but no less in adjacent A-lines than in distant ones.
+    """
+    if len(field) < _RUN or not field.size:
+        return 0.0
+    flat = field.reshape(*field.shape[:2], -1)
+    flat.flags.writeable = False
+    runs = _contrasts(flat, np.zeros(field.shape[1]) if noise is None else noise.sum(axis=(1, 2)))
+    if noise is None:  # The dimmer half may be noise.
+        runs = runs[:, runs[0].argsort()[runs.shape[1] // 2 :]]
+    if not runs.size:
+        return 0.0
+    near, far = runs[1].mean(), min(runs[2].mean(), 0.5)
+    if near > far - 0.6 / math.sqrt(runs.shape[1]):
+        return 0.0
+    return math.sqrt(min(1 - (near / (1 - near) * (1 - far) / far) ** 2, 0.96))
 
 
 def independent_separation(correlation_z: float) -> int:

@@ -8,8 +8,9 @@ from stokesd.daemon.acquisition import Acquisition
 from stokesd.daemon.config import overlaid, parse_config
 from stokesd.daemon.rigs.psoct.rig import RIG
 from stokesd.drivers.kinds import FrameFormat
+from stokesd.processing import a_lines, cloude_pottier
 from stokesd.protocol.strict import validate
-from stokesd.sim.psoct import Layer, Layers, Scatterer
+from stokesd.sim.psoct import IDEAL, Layer, Layers, PsOctBench, PsOctSimulation, Scatterer
 from tests.oct.chain import small
 
 COMPUTED = [name for name in RIG.products if name != "raw"]
@@ -128,6 +129,23 @@ def test_uncorrected_jitter_refuses_what_it_would_spoil():
     chain = small(seed=7, reference_line=False, spectral_mismatch_rad=3.0)
     assert set(chain.setup(**OPTICS).processor.refused) == {"cumulative_entropy"}
     assert "jitter" in chain.setup(order="input").processor.refused["entropy"]
+
+
+def test_attenuation_allows_for_roll_off():
+    sample = Scatterer(top_px=16, attenuation_per_mm=1, snr_db=40)
+    chain, nyquist_mm = small(input_states="depth-encoded"), 512 * 9.522e-3
+    found = chain.interior(sample, "attenuation", roll_off_6db_mm=nyquist_mm, **OPTICS)
+    assert np.nanmean(found[:, :100]) == pytest.approx(1, rel=0.05)
+
+
+@pytest.mark.parametrize("axis_deg", [20, 110])
+def test_through_aligned_fibres_the_fast_axis_needs_no_calibration(axis_deg):
+    bench = PsOctBench(PsOctSimulation(**IDEAL, samples=512, a_lines=16, delay_px=128))
+    frame = bench.with_sample(Scatterer(top_px=8, birefringence=1e-3, axis_deg=axis_deg)).frame()
+    lines = a_lines(frame, background=np.full(512, 32768))
+    jones = lines.reshape(2, 16, 2, 128).transpose(1, 3, 0, 2)
+    axis = cloude_pottier(jones, separation=4).optic_axis[:, 20:100]
+    assert np.degrees(np.median(axis)) == pytest.approx(axis_deg, abs=1)
 
 
 def test_one_input_state_gives_no_jones_matrix():

@@ -89,12 +89,14 @@ def noise_entropies(measured, variance, conditional):
     return np.array(terms)
 
 
-def corrected(values, samples, pixels):
+def corrected(values, samples, pixels, noise):
     """Eq. 17, regularised."""
     purity = np.minimum((values**2).sum(-1) / values.sum(-1) ** 2, 1)
-    samples = samples * (0.85 + np.minimum(purity**3, pixels / samples - 1))
-    clipped = np.maximum(values, 0)
-    s = clipped[..., :, None] * clipped[..., None, :] / samples[..., None, None]
+    dominance = np.minimum(purity**3, pixels / samples - 1)
+    samples = samples * (0.75 + 1.5 * dominance)
+    scatter = np.maximum(values, 0) + noise[..., None] / 8
+    scatter[..., 0] *= 1 - 0.7 * dominance
+    s = scatter[..., :, None] * scatter[..., None, :] / samples[..., None, None]
     gap = values[..., :, None] - values[..., None, :]
     return values - (s * gap / (gap**2 + s + 1e-300)).sum(-1)
 
@@ -137,7 +139,7 @@ def cloude_pottier(
         gap = values[..., 0] - values[..., 1]
         if small_sample:
             pixels = window_sum(np.ones(total.shape), (window[0], 1)) * window[1]
-            values = corrected(values, samples, pixels)
+            values = corrected(values, samples, pixels, np.einsum("...ii", subtracted).real)
         shares = np.maximum(values, 0)
         minor = np.maximum(values[..., 1:].sum(-1, keepdims=True), 0)
         shares[..., 1:] *= minor / (shares[..., 1:].sum(-1, keepdims=True) + 1e-300)

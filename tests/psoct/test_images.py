@@ -114,6 +114,18 @@ def test_attenuation_of_two_layers(rng):
         psoct.attenuation(power, pixel_mm=0)
 
 
+@pytest.mark.parametrize("rate", [0, 0.3, 1])
+def test_attenuation_where_light_leaves_the_image(rng, rate):
+    power = np.exp(-2 * 0.007 * rate * np.arange(512)) * rng.gamma(2, 0.5, (200, 512))
+    power[:, 500:] = np.nan
+    found = psoct.attenuation(power, pixel_mm=0.007)
+    if rate:
+        assert np.nanmean(found[:, :50]) == pytest.approx(rate, rel=0.05)
+        assert np.nanmean(found[:, 350:400]) == pytest.approx(rate, rel=0.1)
+    else:
+        assert np.isnan(found).all()
+
+
 def test_the_coherent_filter_adds_in_phase(rng):
     matrix = media.unitary(rng)
     speckle = media.gaussian(rng, 9, 12, 1, 1)

@@ -28,12 +28,32 @@ def test_oversampling_must_be_allowed_for(rng):
     field = media.tissue(rng, (128, 128), media.shares_for(0.9, "graded"), correlation=(0.85, 0.74))
     measured = psoct.speckle_correlation(field)
     assert measured == pytest.approx((0.85, 0.74), abs=0.02)
-    naive, aware = (
+    naive, aware, default = (
         psoct.cloude_pottier(field, separation=4, correlation=c).entropy[5:-5, 5:-5].mean()
-        for c in ((0, 0), measured)
+        for c in ((0, 0), measured, None)
     )
     assert 0.9 - naive > 0.04
     assert abs(0.9 - aware) < 0.025
+    assert abs(0.9 - default) < 0.04
+
+
+@pytest.mark.parametrize("kind", ["plate", "steps", "correlated in depth"])
+def test_only_shared_speckle_counts_as_oversampling(rng, kind):
+    field = {
+        "plate": lambda: media.noisy(rng, np.tile(media.unitary(rng), (128, 90, 1, 1)), 0.1),
+        "steps": lambda: media.patchwork(1),
+        "correlated in depth": lambda: media.tissue(rng, (128, 90), correlation=(0, 0.74)),
+    }[kind]()
+    default, told = (
+        psoct.cloude_pottier(field, separation=4, correlation=c).entropy for c in (None, (0, 0))
+    )
+    np.testing.assert_array_equal(default, told)
+
+
+@pytest.mark.parametrize("family", media.FAMILIES)
+def test_the_bias_stays_bounded_down_to_the_dimmest_pixels_shown(rng, family):
+    biases = np.abs(media.entropy_biases(rng, (96, 128), family, (0, 0), snrs_db=(4, 7)))
+    assert (biases.max(axis=0) < [0.11, 0.06]).all()
 
 
 def test_speckle_correlation_ignores_phase_brightness_and_empty_depths(rng):

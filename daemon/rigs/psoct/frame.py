@@ -56,10 +56,13 @@ class Frame:
     def attenuation(self) -> NDArray[np.float32]:
         assert self.settings.pixel_um
         assert self.noise is not None
+        pixel_mm = self.settings.pixel_um / 1000
+        depth = np.arange(len(self.noise)) * pixel_mm / (self.settings.roll_off_6db_mm or np.inf)
+        gain = (10 ** (0.6 * np.minimum(depth, 4) ** 2)).astype(np.float32)
         return psoct.attenuation(
-            self.intensity,
-            pixel_mm=self.settings.pixel_um / 1000 / self.settings.refractive_index,
-            noise=self.noise.sum(axis=(1, 2)),
+            self.intensity * gain,
+            pixel_mm=pixel_mm / self.settings.refractive_index,
+            noise=self.noise.sum(axis=(1, 2)) * gain,
             threads=self.threads,
         )
 
@@ -104,6 +107,5 @@ class Frame:
         if window is None:
             return self.field, self.noise
         field = psoct.coherent_filter(self.field, window, threads=self.threads)
-        return field, None if self.noise is None else self.noise * self.instrument.filter_gain(
-            window
-        )
+        gain = self.instrument.filter_gain(window)
+        return field, None if self.noise is None else self.noise * gain

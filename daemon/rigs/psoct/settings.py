@@ -73,6 +73,9 @@ class PsOctProcessing(Strict):
     )
     pixel_um: float | None = Field(None, gt=0, description="Depth of one pixel in air")
     wavelength_nm: float | None = Field(None, ge=200, le=5000, description="The sweep's centre")
+    roll_off_6db_mm: float | None = Field(
+        None, ge=0.1, description="The depth in air where sensitivity is 6 dB down, for attenuation"
+    )
     refractive_index: float = Field(1.38, ge=1, le=4, description="Of the sample")
 
     @model_validator(mode="after")
