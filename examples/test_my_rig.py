@@ -13,7 +13,7 @@ from stokesd.daemon.testing.wired import make_driver
 SMALL_SWEEP = {
     "simulation.shape": [64, 64],
     "simulation.target": "linear",
-    "simulation.lamp_drift": 0,  # Faster time would magnify the drift during each pause.
+    "simulation.lamp_drift_s": 300,  # Time runs fast here, and so would the lamp's drift.
     "acquisition.wavelengths_nm": [600],
 }
 

@@ -38,6 +38,7 @@ class Injection:
     at: int
     count: int | None
     duration_s: float
+    withdrawn: bool = False
 
 
 class Faults:
@@ -46,6 +47,7 @@ class Faults:
     def __init__(self) -> None:
         self._lock = Lock()
         self._waiting: dict[tuple[str, Fault], list[Injection]] = {}
+        self._last_taken: dict[tuple[str, Fault], Injection] = {}
         self.struck: list[tuple[str, Fault]] = []
         """The first strike of each injection, in order."""
 
@@ -72,8 +74,10 @@ class Faults:
             self._waiting.setdefault((device, injection.fault), []).append(injection)
 
     def clear(self, device: str | None = None) -> None:
-        """Withdraw what is in store for one device, or for all."""
+        """Withdraw what is in store for one device, or for all. A held reply is sent now."""
         with self._lock:
+            for (name, _), injection in self._last_taken.items():
+                injection.withdrawn |= device in (None, name)
             self._waiting = {k: v for k, v in self._waiting.items() if device not in (None, k[0])}
 
     def take(self, device: str, fault: Fault) -> Injection | None:
@@ -86,6 +90,7 @@ class Faults:
                     injection.at -= 1
             if due is None:
                 return None
+            self._last_taken[device, fault] = due
             if due.at == 0:
                 self.struck.append((device, fault))
                 due.at = -1

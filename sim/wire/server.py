@@ -15,6 +15,7 @@ from stokesd.sim.wire.lines import Line, SocketLine, TerminalLine
 
 _LONGEST_REQUEST = 64 << 20
 _SPLIT_PAUSE_S = 0.001
+_HOLD_SLICE_S = 0.01
 _WIRE_FAULTS = (Fault.SILENCE, Fault.LATE_REPLY, Fault.GARBAGE, Fault.SPLIT_REPLY)
 
 
@@ -105,7 +106,9 @@ class WireServer:
         if silence:
             return
         if late:
-            pause(late.duration_s, device.closing)
+            due = time.monotonic() + late.duration_s
+            while not late.withdrawn and (left_s := due - time.monotonic()) > 0:
+                pause(min(left_s, _HOLD_SLICE_S), device.closing)
         if garbage:
             parts = [memoryview(self._garbled(parts))]
         for part in parts:

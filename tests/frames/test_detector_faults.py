@@ -63,7 +63,7 @@ def test_a_bad_reply_is_a_typed_error_and_is_not_taken_for_the_next(lab, model, 
     if fault != "garbage":
         set_timeout(device, 0.1)
     lab.table.faults.inject(
-        "device", fault, duration_s=0.4, count=None if fault == "silence" else 1
+        "device", fault, duration_s=600, count=None if fault == "silence" else 1
     )
     with pytest.raises(error, match=r"^device: "):
         device.read(NEVER)

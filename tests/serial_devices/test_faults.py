@@ -47,10 +47,13 @@ def read_back(wired):
 def test_a_missing_reply_is_a_time_out_and_is_never_taken_for_the_next(wire, simulator, fault):
     wired = wire(simulator, terminal=POSIX).open()
     wired.act(0)
-    wired.inject(fault, duration_s=0.3 if fault == "late_reply" else 0)
+    wired.inject(fault, duration_s=600)
     with wired.impatient(0.03), pytest.raises(DeviceTimeout, match=r"^device: did not answer"):
         read_back(wired)
-    wired.table.faults.clear()  # On a busy machine the time can be up before the fault strikes.
+    if fault == "late_reply":
+        threading.Timer(0.02, wired.table.faults.clear).start()  # It comes after the next request.
+    else:
+        wired.table.faults.clear()  # On a busy machine the time can be up before the fault strikes.
     for step in (1, 2, 3):
         wired.act(step)
 

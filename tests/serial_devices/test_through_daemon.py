@@ -9,7 +9,7 @@ from tests.waiting import until
 SWEEP = {
     "simulation.shape": [48, 48],
     "simulation.target": "linear",
-    "simulation.lamp_drift": 0,  # Faster time would magnify the drift during each pause.
+    "simulation.lamp_drift_s": 300,  # Time runs fast here, and so would the lamp's drift.
     "acquisition.wavelengths_nm": [550, 600],
     "acquisition.exposure_s": 0.01,
     "acquisition.retries": 10,
