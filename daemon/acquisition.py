@@ -75,7 +75,7 @@ class Acquisition:
     def raw(self) -> Product:
         """The frame itself, with the fraction of its samples that the converter clipped."""
         meta = {**self.meta, "revision": self.setup.revision}
-        if self.setup.format.clip is not None:
+        if self.setup.format.clip is not None and "saturation" not in meta:
             meta["saturation"] = self._saturation(*self.setup.format.clip)
         return Product("raw", self.data, self.setup.raw_dims, "counts", meta)
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from stokesd.daemon.acquisition import Setup
-from stokesd.daemon.calibration_table import load_calibration
+from stokesd.daemon.calibration_table import follow_replay, load_calibration
 from stokesd.daemon.changes import Changes
 from stokesd.daemon.config import Config
 from stokesd.daemon.control import ControlServer
@@ -78,6 +78,7 @@ class Host:
         self.publisher.listen(config.stream, math.prod(self.devices.frame_source.format.shape))
         listening.callback(self.publisher.close)
         self.setup = self.changes.prepare(config, load_calibration(config, self.devices), 0)
+        follow_replay(self)
         self.recorder = Recorder(self)
         for service in self.recorder, *self.rig.services(self):
             self.services.append(service)
