@@ -18,7 +18,7 @@ def train(
     held_out: Annotated[
         int | None, typer.Option(min=1, help="Targets kept for scoring; by default one in ten.")
     ] = None,
-    steps: Annotated[int, typer.Option(min=1, help="Batches of seven crops.")] = 2000,
+    steps: Annotated[int, typer.Option(min=1, help="Batches of seven crops, for dilated.")] = 2000,
     seed: Annotated[int, typer.Option(min=0, help="Of the split and of the training.")] = 0,
 ) -> None:
     """Fit a model that estimates all four Stokes images from one shot."""
@@ -49,7 +49,7 @@ def train(
 
     data = crops(training, len(training), rng)
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(f"training {name}", total=steps)
+        task = bar.add_task(f"training {name}", total=steps if ARCHITECTURES[name].relu else None)
         network = fit(name, data, steps, rng, lambda: bar.advance(task))
     scores = evaluate({name: network}, data, testing)
     Model(trained.model_copy(update={"scores": scores}), network.arrays()).save(output)

@@ -37,10 +37,10 @@ def affine(image: ArrayLike, fit: NDArray[np.float64]) -> Floats:
     return estimate
 
 
-def twist(image: ArrayLike, row: ArrayLike, *, weight: float, iterations: int = 60) -> Floats:
+def twist(image: ArrayLike, row: ArrayLike, *, weight: float, iterations: int = 200) -> Floats:
     """Minimise `|image - row . S|^2 / 2 + weight * |DCT S|_1` by two-step iterative shrinkage.
 
-    The weight comes down geometrically during the first three quarters of the iterations, without
+    The weight comes down geometrically during the first nine tenths of the iterations, without
     which the largest coefficients would need thousands. Whenever the two-step update raises the
     objective, the plain shrinkage step is taken, as in monotone TwIST.
     """
@@ -54,20 +54,27 @@ def twist(image: ArrayLike, row: ArrayLike, *, weight: float, iterations: int = 
         return trivial(shot)
     # The basis is orthonormal and the row acts on each pixel, so the two commute.
     seen = dctn(np.where(usable, shot, shot[usable].mean()), norm="ortho").ravel()
+    # A coefficient stays 0 until the penalty falls below its pull, so it is left out till then.
+    order = np.argsort(-np.abs(seen))
+    seen = seen[order]
+    minus_pull = -np.abs(seen) * np.abs(analyzer).max()
     step = 1 / float(analyzer @ analyzer)
-    largest = max(float(np.abs(seen).max() * np.abs(analyzer).max()), weight)
-    descent = np.geomspace(largest, weight, iterations * 3 // 4).tolist()
+    descent = np.geomspace(max(-minus_pull[0], weight), weight, iterations * 9 // 10).tolist()
 
     def objective(coefficients: Floats, penalty: float) -> float:
-        misfit = seen - analyzer @ coefficients
+        misfit = seen[: coefficients.shape[1]] - analyzer @ coefficients
         return float(misfit @ misfit / 2 + penalty * np.abs(coefficients).sum())
 
-    current = previous = np.zeros((4, seen.size), np.float32)
+    latest, before = np.zeros((2, 4, seen.size), np.float32)
     for penalty in descent + [weight] * (iterations - len(descent)):
-        shrunk = current + np.outer(step * analyzer, seen - analyzer @ current)
+        awake = np.searchsorted(minus_pull, np.float32(-penalty))
+        current, previous = latest[:, :awake], before[:, :awake]
+        shrunk = current + np.outer(step * analyzer, seen[:awake] - analyzer @ current)
         shrunk -= shrunk.clip(-step * penalty, step * penalty)
         two_step = (1 - _ALPHA) * previous + (_ALPHA - _BETA) * current + _BETA * shrunk
         better = objective(two_step, penalty) < objective(current, penalty)
-        previous, current = current, two_step if better else shrunk
-    estimate = idctn(current.reshape(4, *shot.shape), axes=(1, 2), norm="ortho")
+        previous[:] = two_step if better else shrunk
+        latest, before = before, latest
+    before[:, order] = latest
+    estimate = idctn(before.reshape(4, *shot.shape), axes=(1, 2), norm="ortho")
     return np.where(usable, estimate, np.float32(np.nan))

@@ -88,17 +88,17 @@ class Network:
         if shot.ndim != 2 or shot.size == 0:
             raise ValueError(f"a shot must be one (y, x) image, not the shape {shot.shape}")
         padded = np.pad(shot, self.radius, "symmetric")
-        estimate: Floats = self.merged(np).forward(np, padded, _correlate_in_strips)
+        estimate: Floats = self._merged().forward(np, padded, _correlate_in_strips)
         return estimate
 
-    def merged(self, xp: Any) -> Self:
+    def _merged(self) -> Self:
         """Layers with no activation between them are one convolution: their impulse response."""
         if self.relu:
             return self
         size = 2 * self.radius + 1
         probes = np.zeros((2, 2 * size - 1, 2 * size - 1), np.float32)
         probes[1, size - 1, size - 1] = 1
-        unlit, lit = replace(self, offset=0.0, scale=1.0).forward(xp, probes).swapaxes(0, 1)
+        unlit, lit = replace(self, offset=0.0, scale=1.0).forward(np, probes).swapaxes(0, 1)
         kernel, bias = (lit - unlit)[:, ::-1, ::-1, None], unlit[:, 0, 0]
         return replace(self, weights=Weights((kernel,), (bias,), 0 * bias), dilations=(1,))
 

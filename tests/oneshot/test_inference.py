@@ -62,14 +62,14 @@ def test_inference_agrees_with_scipy_and_keeps_masks(layers, relu):
     assert np.isfinite(estimate[:, 21 + network.radius :]).all()
 
 
-def test_twist_reaches_the_closed_form_minimum():
+@pytest.mark.parametrize("weight", [1e-4, 0.01, 0.3])
+def test_twist_reaches_the_closed_form_minimum(weight):
     """The cheapest way to explain a coefficient is with the parameter that is seen most."""
-    weight, seen = 0.01, dctn(IMAGE.astype(float), norm="ortho")
+    seen = dctn(IMAGE.astype(float), norm="ortho")
     s0 = np.sign(seen) * np.maximum(np.abs(seen) - weight / ROW[0], 0) / ROW[0]
-    estimate = twist(IMAGE, ROW, weight=weight, iterations=400)
+    estimate = twist(IMAGE, ROW, weight=weight)
     np.testing.assert_allclose(estimate[0], idctn(s0, norm="ortho"), atol=1e-3)
     assert np.abs(estimate[1:]).max() < 1e-3
-    assert np.abs(twist(IMAGE, ROW, weight=weight) - estimate).max() < 0.02
 
 
 def test_simple_baselines():
