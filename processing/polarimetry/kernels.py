@@ -11,6 +11,7 @@ from stokesd.processing.jit import inline, kernel
 Floats = NDArray[np.float32]
 TILE = 1024
 _ZERO, _HALF, _NAN, _PI = np.float32(0), np.float32(0.5), np.float32(np.nan), np.float32(np.pi)
+_LOWEST = np.float32(-np.inf)
 # Abramowitz and Stegun 4.4.49: arctan(t) / t in powers of t^2, to 2e-8 for t up to 1.
 _ARCTAN = tuple(
     np.float32(c)
@@ -145,6 +146,6 @@ def solve(
             source, target = images[n, first:last], tile[n]
             for i in range(source.size):
                 value = np.float32(source[i])
-                target[i] = value if value < saturation else _NAN
+                target[i] = value if (value < saturation) & (value > _LOWEST) else _NAN
         _solve_tile(tile, weights, floor, first, last, stokes, residual)
         derive(stokes, first, last, dop, dolp, aolp, chi)

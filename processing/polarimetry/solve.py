@@ -1,6 +1,7 @@
 """Stokes images, and what follows from them, from images taken through known analyzers."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,12 @@ def polarization(
     The residual estimates the error of one image from the misfit of all, as a fraction of S0. It
     is NaN if there are no more images than unknowns.
 
-    A pixel is NaN in everything if any of its values is NaN or reaches `saturation`, or if its S0
-    does not exceed `floor`.
+    A pixel is NaN in everything if any of its values is not finite or reaches `saturation`, or if
+    its S0 does not exceed `floor`.
     """
-    inverse, misfits = reduction(rows)
-    unknowns, count = inverse.shape
+    matrix = np.asarray(_real(rows, "rows"), np.float64)
+    weights = _weights(matrix.tobytes(), matrix.shape, "residual" in products)
+    count, unknowns = matrix.shape
     stack = _real(images, "images")
     if stack.ndim == 0 or len(stack) != count:
         raise ValueError(
@@ -48,9 +50,6 @@ def polarization(
     flat = np.ascontiguousarray(stack).reshape(count, pixels)
     flat.flags.writeable = False  # One compiled signature serves arrays from sockets too.
 
-    combinations = np.vstack([inverse, misfits]) if "residual" in products else inverse
-    weights = np.zeros((len(combinations), count + -count % 4), np.float32)
-    weights[:, :count] = combinations
     limits = (
         np.float32(np.inf if saturation is None else saturation),
         np.float32(-np.inf if floor is None else floor),
@@ -104,6 +103,16 @@ def aolp(stokes: ArrayLike, *, threads: int | None = None) -> Floats:
 def ellipticity(stokes: ArrayLike, *, threads: int | None = None) -> Floats:
     """The ellipticity angle, from -pi/4 to pi/4, with the sign of S3."""
     return _derive("ellipticity", stokes, threads)
+
+
+@lru_cache(maxsize=64)
+def _weights(rows: bytes, shape: tuple[int, ...], residual: bool) -> Floats:
+    """Padded for the kernel. On a small image, inverting the rows takes as long as using them."""
+    inverse, misfits = reduction(np.frombuffer(rows).reshape(shape))
+    combinations = np.vstack([inverse, misfits]) if residual else inverse
+    weights = np.zeros((len(combinations), shape[0] + -shape[0] % 4), np.float32)
+    weights[:, : shape[0]] = combinations
+    return weights
 
 
 def _derive(name: str, stokes: ArrayLike, threads: int | None) -> Floats:

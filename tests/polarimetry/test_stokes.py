@@ -139,3 +139,19 @@ def test_saturated_dark_and_missing_pixels_are_nan_in_everything():
 def test_bad_input_is_refused_with_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, 1e300, -1e300])
+def test_a_value_beyond_float32_masks_its_pixel(value):
+    images = np.ones((4, 1, 2))
+    images[1, 0, 0] = value
+    assert np.isnan(stokes(images, np.eye(4) + 0.1)).tolist() == 4 * [[[True, False]]]
+
+
+def test_rows_may_change_in_place_and_must_be_real():
+    rows, images = np.eye(4), np.ones((4, 1, 1))
+    assert stokes(images, rows)[0, 0, 0] == 1
+    rows *= 2
+    assert stokes(images, rows)[0, 0, 0] == 0.5
+    with pytest.raises(ValueError, match="rows must hold real numbers"):
+        stokes(images, 1j * rows)
