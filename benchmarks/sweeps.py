@@ -7,62 +7,76 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
-from threading import Event
 
 from benchmarks.harness import Row
-from stokesd.daemon.config import load_config
-from stokesd.daemon.devices import Devices
+from stokesd.sim.table import Track
 from tests.lctf.rigs import Wired, accuracy, sweep
 
 EXPOSURE_S = 0.01
+WAITS_S = {"default wait": 0.23, "wait as measured": 0.075}
+"""A KURIOS does not tell when it has settled. By default its driver waits for the worst switching
+time; the second is what the simulated one needs for 10 nm."""
 
 
-def least_s(config: Path, bands: list[float]) -> float:
-    """The moves, settling and exposures of the best order, by the drivers' own times.
+def durations_of(track: Track) -> list[float]:
+    """A list that gets the true duration of each move from now on."""
+    durations, move = [], track.move
 
-    The plate visits five angles and returns to the first. The filter goes to and fro, and goes
-    black once for two darks.
-    """
-    devices = Devices(load_config(config))
-    devices.open_all(Event())
-    tune_s = devices.slots["filter"].device.tune_time_s(bands[0], bands[1])
-    turn_s = devices.slots["rotator"].device.move_time_s
-    turns_s = 4 * turn_s(0, 22.5) + turn_s(90, 0)
-    devices.close()
-    return turns_s + (6 * (len(bands) - 1) + 2) * tune_s + (6 * len(bands) + 2) * EXPOSURE_S
+    def noted(target: float, duration_s: float = 0.0) -> None:
+        durations.append(duration_s)
+        move(target, duration_s)
+
+    track.move = noted
+    return durations
+
+
+def least_s(bands: int, tune_s: float, turns_s: float) -> float:
+    """The filter goes to and fro at each of six visits, and black and back for two darks."""
+    return turns_s + (6 * (bands - 1) + 2) * tune_s + (6 * bands + 2) * EXPOSURE_S
 
 
 def measure(quick: bool) -> Iterator[Row]:
     bands = [520.0 + 10 * index for index in range(2 if quick else 18)]
     shape = (64, 64) if quick else (400, 400)
-    for bandwidth in ("narrow", "wide")[quick:]:
-        taken, settings = {}, {"devices.filter.bandwidth": bandwidth}
+    for name, wait_s in list(WAITS_S.items())[quick:]:
+        taken = {}
         with (
             TemporaryDirectory() as folder,
-            Wired(Path(folder), 1, shape, **settings) as wired,
+            Wired(Path(folder), 1, shape, **{"devices.filter.settle_s": wait_s}) as wired,
+            wired.daemon() as daemon,
+            daemon.client() as client,
         ):
-            least = least_s(wired.config, bands)
-            with wired.daemon() as daemon, daemon.client() as client:
-                for order in ("angle-outer", "wavelength-outer"):
-                    began = time.perf_counter()
-                    sweep(client, wavelengths_nm=bands, exposure_s=EXPOSURE_S, order=order)
-                    taken[order] = time.perf_counter() - began
-        best, size = taken["angle-outer"], f"{len(bands)} bands, KURIOS ({bandwidth}) and ELL14"
-        result = f"{best:.1f} s, {best / least:.3f} times the least possible"
+            table = wired.rig.table
+            tunes, turns = durations_of(table.wavelength_nm), durations_of(table.rotator_deg)
+            # This order goes first, so that the other starts where any later sweep would.
+            for order in ("wavelength-outer", "angle-outer"):
+                del tunes[:], turns[:]
+                began = time.perf_counter()
+                sweep(client, wavelengths_nm=bands, exposure_s=EXPOSURE_S, order=order)
+                taken[order] = time.perf_counter() - began
+        best = taken["angle-outer"]
+        waited, true = (
+            best / least_s(len(bands), tune_s, sum(turns[-5:]))
+            for tune_s in (wait_s, median(tunes))
+        )
         yield Row(
             "Sweep",
             "daemon",
-            size,
-            result,
+            f"{len(bands)} bands, ELL14 and KURIOS ({name})",
+            f"{best:.1f} s: {waited:.3f} times the least with that wait, "
+            f"{true:.3f} with the simulated filter's true settling",
             taken["wavelength-outer"] / best,
             "wavelength-outer order",
         )
 
 
 if __name__ == "__main__":
-    print("| Frames averaged | Cube | Patch RMS | Pixel RMS | Lamp drift |\n|---|---|---|---|---|")
-    for average in (1, 8):
+    print("| Frames averaged | Pixel | Pixel, uncalibrated | Patch | Patch, uncalibrated | Drift |")
+    print("|---|---|---|---|---|---|")
+    for average in (1, 4):
         with TemporaryDirectory() as scratch:
-            for name, found in accuracy(Path(scratch), (400, 400), 10, average).items():
-                print(f"| {average} | {name} | {found[0]:.4f} | {found[1]:.4f} | {found[2]:.1%} |")
+            good, bad, drift = accuracy(Path(scratch), (400, 400), 10, average=average)
+        cells = (f"{error:.4f}" for error in (good.pixel, bad.pixel, good.patch, bad.patch))
+        print(f"| {average} | {' | '.join(cells)} | {drift:.1%} |")

@@ -88,6 +88,8 @@ def _read_plan(path: Path | None) -> dict[str, Any]:
     values = read_toml(path)
     if list(values) == ["sweep"] and isinstance(values["sweep"], dict):
         values = values["sweep"]
+    if not values:
+        raise ValueError(f"{path} sets nothing; without a file, the configured sweep is run")
     try:
         plan: dict[str, Any] = json.loads(json.dumps(values))
     except TypeError:
@@ -118,9 +120,8 @@ def _follow(client: Client, estimate: SweepEstimate) -> None:
         with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("starting", left="")
             while True:
-                status = client.command("status")
-                now = SweepProgress.model_validate(status["sweep"])
-                if ends := [end for end in status["runs"] if end["run"] == estimate.run]:
+                now, end = _state(client, estimate)
+                if end:
                     break
                 left = f"{_clock(now.remaining_s)} left"
                 bar.update(
@@ -130,14 +131,29 @@ def _follow(client: Client, estimate: SweepEstimate) -> None:
     except KeyboardInterrupt:
         print("the sweep goes on in the daemon; `stokesd sweep --abort` ends it")
         raise typer.Exit(130) from None
-    if ends[0]["outcome"] != "completed":
-        raise CommandError(
-            "device",
-            f"the sweep ended early: {ends[0]['reason']}. `stokesd sweep --resume` goes on",
-        )
-    for problem in now.problems:
+    if end["outcome"] != "completed":
+        raise _ended_early(end["reason"])
+    for problem in now.problems if now.recording == estimate.recording else ():
         print(f"warning: {problem}")
     print(f"complete: {estimate.recording}")
+
+
+def _state(client: Client, estimate: SweepEstimate) -> tuple[SweepProgress, dict[str, Any] | None]:
+    """The daemon's latest sweep, and the end of this one once it has come."""
+    try:
+        status = client.command("status")
+    except TimeoutError:
+        raise _ended_early("the daemon no longer answers") from None
+    end = next((end for end in status["runs"] if end["run"] == estimate.run), None)
+    if not end and status["run"] != estimate.run:
+        raise _ended_early("the daemon was restarted")
+    return SweepProgress.model_validate(status["sweep"]), end
+
+
+def _ended_early(reason: str) -> CommandError:
+    return CommandError(
+        "device", f"the sweep ended early: {reason}. `stokesd sweep --resume` goes on"
+    )
 
 
 def _clock(seconds: float) -> str:

@@ -1,9 +1,9 @@
 """Simulated polarimeters for tests and benchmarks, and the errors of their cubes."""
 
-import time
 import tomllib
 from contextlib import closing, contextmanager
 from threading import Event
+from typing import NamedTuple
 
 import numpy as np
 import tomli_w
@@ -20,6 +20,7 @@ from stokesd.daemon.rigs.lctf.schedule import arrange
 from stokesd.daemon.rigs.lctf.settings import LctfProcessing
 from stokesd.daemon.rigs.lctf.virtual import SAMPLES, VirtualStage
 from stokesd.daemon.wire_rig import WireRig
+from stokesd.drivers.kinds import RawFrame
 from stokesd.protocol import Client
 from stokesd.protocol.recording import open_recording
 from stokesd.protocol.sweep import Sweep
@@ -29,12 +30,11 @@ from stokesd.sim.lctf.targets import PATCHES
 SMALL = (96, 128)
 
 
-def until(condition, what, timeout_s=120):
-    deadline = time.monotonic() + timeout_s
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"waited in vain for {what}"
-        time.sleep(0.02)
-    return found
+class Errors(NamedTuple):
+    """RMS errors of S1/S0, S2/S0 and S3/S0."""
+
+    patch: float
+    pixel: float
 
 
 def sweep(client, **plan):
@@ -89,11 +89,6 @@ class Wired:
         table.bench = bench
         return bench
 
-    def calibrate(self, client, drift_s):
-        for step, target in SAMPLES.items():
-            self.show(target, drift_s)
-            client.calibrate(step)
-
 
 def virtual_frames(bench, processing, calibration, stage=None, **changes):
     """The engine of a sweep that takes no time, and its frames."""
@@ -124,7 +119,7 @@ def bands_of(source):
 
 
 def errors(source, bench):
-    """The RMS error of S1/S0, S2/S0 and S3/S0: of each patch's mean, and of each pixel."""
+    """Of each patch's mean, and of each pixel, edges included."""
     row, column = np.indices(bench.format.shape) + 10
     height, width = np.add(bench.format.shape, 20)
     label = row * PATCHES // height * PATCHES + column * PATCHES // width
@@ -137,26 +132,28 @@ def errors(source, bench):
         assert np.isnan(miss[:, 1:-1, 1:-1]).mean() < 0.001, "more than stray saturation is masked"
         pixels.append(np.nanmean(miss**2))
         patches += [np.nanmean(miss[:, y, x], axis=1) ** 2 for y, x in insides]
-    return float(np.sqrt(np.mean(patches))), float(np.sqrt(np.mean(pixels)))
+    return Errors(float(np.sqrt(np.mean(patches))), float(np.sqrt(np.mean(pixels))))
 
 
-def accuracy(folder, shape, time_scale, average):
-    """Errors through the wire, before and after calibration, and the lamp's drift in each."""
-    results = {}
+def accuracy(folder, shape, time_scale, **plan):
+    """The errors of one sweep through the wire, with and without its calibration, and the drift."""
     with (
         Wired(folder, time_scale, shape) as wired,
         wired.daemon() as daemon,
         daemon.client() as client,
     ):
-        table, span_s = wired.rig.table, 1e5
-        # The first sweep only tells how long one takes, so that the lamp drifts 3% or a little
-        # more in the others.
-        for name in ("trial", "uncalibrated", "calibrated"):
-            if name == "calibrated":
-                wired.calibrate(client, span_s / average)
-            bench, began_s = wired.show("sphere", 0.8 * span_s), table.now_s()
-            recording = sweep(client, average=average)
-            drift, span_s = bench.lamp(table.now_s()) - 1, table.now_s() - began_s
-            if name != "trial":
-                results[name] = (*errors(recording, bench), drift)
-    return results
+        table, drift_s, taken_s = wired.rig.table, 1e5, {}
+        for step, target in SAMPLES.items():
+            wired.show(target, drift_s)
+            began_s = table.now_s()
+            client.calibrate(step)
+            taken_s[step] = table.now_s() - began_s
+            drift_s = taken_s.get("white", drift_s)
+        # The waveplate's step is a sweep too, so it tells how fast the lamp must drift to gain 3%.
+        bench = wired.show("sphere", 0.5 * taken_s["waveplate"] * (1 + plan.get("average", 1)) / 2)
+        recording = sweep(client, **plan)
+        drift = bench.lamp(table.now_s()) - 1
+    raw = recording["raw"]
+    frames = (RawFrame(data, 0, meta=raw.entry(index).meta) for index, data in enumerate(raw))
+    uncalibrated = process(frames, bench, LctfProcessing(), None)
+    return errors(recording, bench), errors(uncalibrated, bench), drift

@@ -59,7 +59,7 @@ def test_calibration_finds_the_true_instrument(calibration):
 def test_a_calibrated_cube_is_true(calibration, angles, order):
     bench = bench_of()
     cube = virtual_sweep(bench, calibration, angles_deg=angles, order=order, **PLAN)
-    assert errors(cube, bench)[0] < 0.002
+    assert errors(cube, bench).patch < 0.002
 
 
 def test_s0_is_relative_to_white_between_calibrated_bands(calibration):
@@ -75,13 +75,13 @@ def test_each_correction_is_needed(calibration):
     bench = bench_of()
     good = errors(virtual_sweep(bench, calibration, **PLAN), bench)
     plate = without(calibration, "plate_nm", "fast_axis_deg", "retardance_deg")
-    assert errors(virtual_sweep(bench, plate, **PLAN), bench)[0] > 0.04
+    assert errors(virtual_sweep(bench, plate, **PLAN), bench).patch > 0.04
     drifting = virtual_sweep(bench, calibration, LctfProcessing(correct_drift=False), **PLAN)
-    assert errors(drifting, bench)[0] > 0.007
+    assert errors(drifting, bench).patch > 0.007
     no_dark = without(calibration, "dark_offset", "dark_rate")
-    assert errors(virtual_sweep(bench, no_dark, dark_interval_s=None, **PLAN), bench)[0] > 0.02
+    assert errors(virtual_sweep(bench, no_dark, dark_interval_s=None, **PLAN), bench).patch > 0.02
     shifted = virtual_sweep(bench, without(calibration, "wedge_px"), **PLAN)
-    assert errors(shifted, bench)[1] > 2 * good[1]
+    assert errors(shifted, bench).pixel > 2 * good.pixel
 
 
 def test_drift_fakes_s3_and_either_monitor_removes(calibration):
@@ -125,7 +125,7 @@ def test_a_jump_of_the_lamp_during_a_break_is_bridged(calibration):
     stage.time_s += 1000
     engine, frames = virtual_frames(bench, PLAIN, calibration, stage, **PLAN)
     engine.done = before[-1].meta["step"] + 1
-    assert errors(process([*before, *frames], bench, PLAIN, calibration), bench)[0] < 0.002
+    assert errors(process([*before, *frames], bench, PLAIN, calibration), bench).patch < 0.002
 
 
 @pytest.mark.parametrize("failing", [{14}, {30, 31}, {30, 33}, {41, 44}, {70}])
@@ -147,7 +147,24 @@ def test_a_jump_of_the_lamp_during_a_recovery_is_bridged(calibration, failing):
     stage.expose, stage.recover = flaky, recover
     frames = list(virtual_frames(bench, PLAIN, calibration, stage, **PLAN)[1])
     assert [f.meta["step"] for f in frames if f.meta["step"] >= 0] == list(range(72))
-    assert errors(process(frames, bench, PLAIN, calibration), bench)[0] < 0.002
+    assert errors(process(frames, bench, PLAIN, calibration), bench).patch < 0.002
+
+
+@pytest.mark.parametrize("revisit", [True, False])
+@pytest.mark.parametrize(("shift_px", "exposure_s"), [(0, 0.01), (0, 0.0005), (2, 0.01)])
+def test_a_sample_that_moved_is_reported(calibration, revisit, shift_px, exposure_s):
+    """The revisit shows it or, without one, the bridge after a break. Noise does not count."""
+    bench, plan = bench_of(), PLAN | {"revisit": revisit, "average": 1, "exposure_s": exposure_s}
+    stage = VirtualStage(bench)
+    engine, frames = virtual_frames(bench, PLAIN, calibration, stage, **plan)
+    before = [next(frames) for _ in range(9)]
+    light = bench.light
+    bench.light = lambda view: np.roll(light(view), shift_px, axis=1)
+    if not revisit:
+        engine, frames = virtual_frames(bench, PLAIN, calibration, stage, **plan)
+        engine.done = before[-1].meta["step"] + 1
+    products = process([*before, *frames], bench, PLAIN, calibration)
+    assert ["moved" in str(each.meta["problem"]) for each in products] == 3 * [shift_px > 0]
 
 
 def test_a_band_that_lacks_a_frame_is_nan(calibration):
@@ -162,7 +179,7 @@ def test_fresh_darks_follow_a_warming_camera(calibration):
     bench = bench_of(offset_counts_per_s=60)
     stale = virtual_sweep(bench, calibration, dark_interval_s=None, **PLAN)
     fresh = virtual_sweep(bench, calibration, dark_interval_s=1e-9, **PLAN)
-    assert errors(fresh, bench)[0] < 0.004 < 0.01 < errors(stale, bench)[0]
+    assert errors(fresh, bench).patch < 0.004 < 0.01 < errors(stale, bench).patch
 
 
 def test_saturated_and_dark_pixels_are_masked(calibration):

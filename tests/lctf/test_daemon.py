@@ -8,12 +8,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from stokesd.daemon.cli.sweep import _follow, _read_plan
 from stokesd.daemon.rigs.lctf.envi import export_envi
 from stokesd.protocol import CommandError
 from stokesd.protocol.recording import list_recordings, open_recording
 from stokesd.protocol.recording_writer import RecordingWriter
 from stokesd.sim.bench import View
-from tests.lctf.rigs import SMALL, Wired, accuracy, errors, in_process, sweep, until
+from tests.lctf.rigs import SMALL, Wired, accuracy, errors, in_process, sweep
+from tests.waiting import until
 
 FEW = {"wavelengths_nm": [600, 520, 690], "exposure_s": 0.008}
 
@@ -53,9 +55,9 @@ def assert_whole(recording, bands, repeats=1):
 def held_at(client, steps, **plan):
     """Start a sweep, and pause it once it has done some steps."""
     started = client.sweep(plan)
-    until(lambda: progress(client)["done"] >= steps, "some steps")
+    until(lambda: progress(client)["done"] >= steps)
     client.pause_sweep()
-    until(lambda: progress(client)["state"] == "paused", "the pause")
+    until(lambda: progress(client)["state"] == "paused")
     return started
 
 
@@ -71,11 +73,14 @@ def test_each_band_is_published_and_recorded_and_exports(host, client, tmp_path)
     assert len(recording["raw"]) == dry.frames
     size = sum(path.stat().st_size for path in recording.path.rglob("*") if path.is_file())
     assert size == pytest.approx(dry.size_bytes, rel=0.1)
-    assert errors(recording, host.devices.table.bench)[0] < 0.004
+    assert errors(recording, host.devices.table.bench).patch < 0.004
     for frame, recorded in zip(published, recording["stokes"], strict=True):
         np.testing.assert_array_equal(frame.data, recorded)
         assert len(frame.header.sources) == 6
     assert [frame.header.meta["wavelength_nm"] for frame in published[:3]] == [520, 600, 690]
+    missed = client.fetch("stokes", seq=published[1].header.seq)
+    np.testing.assert_array_equal(missed.data, published[1].data)
+    assert missed.header.meta == published[1].header.meta
     cube = recording["stokes"].to_xarray()
     np.testing.assert_array_equal(cube.sel(wavelength_nm=600)[1], published[4].data)
 
@@ -131,7 +136,7 @@ def test_pause_blocks_the_beam_and_resume_bridges_the_break(host, client):
     del table.bench.lamp
     recording = open_recording(started.recording)
     assert_whole(recording, range(520, 691, 10))
-    assert errors(recording, table.bench)[0] < 0.004
+    assert errors(recording, table.bench).patch < 0.004
 
 
 @pytest.mark.parametrize("lagging", ["raw", "stokes"])
@@ -147,14 +152,14 @@ def test_an_aborted_sweep_resumes_whichever_track_is_behind(host, client, laggin
     assert "now in force" in resumed.warnings[-1]
     assert client.wait(resumed.run, 120).outcome == "completed"
     assert_whole(open_recording(path), FEW["wavelengths_nm"], 8)
-    assert errors(open_recording(path), host.devices.table.bench)[0] < 0.004
+    assert errors(open_recording(path), host.devices.table.bench).patch < 0.004
     with pytest.raises(CommandError, match="nothing to resume"):
         client.command("sweep_resume", {"recording": path.stem})
 
 
 def test_abort_ends_a_long_exposure_and_the_wait_between_repeats(host, client):
     client.sweep(FEW | {"repeats": 2, "interval_s": 3600})
-    until(lambda: progress(client)["state"] == "waiting", "the interval")
+    until(lambda: progress(client)["state"] == "waiting")
     assert 3000 < progress(client)["remaining_s"] < 3700
     assert client.command("sweep_abort")["state"] == "aborted"
     client.sweep({"exposure_s": 10, "average": 100})
@@ -170,7 +175,7 @@ def test_a_failed_step_is_taken_again(host, client, device, fault):
     recording = sweep(client, **FEW, retries=4)
     assert (device, fault) in host.devices.table.faults.struck
     assert_whole(recording, FEW["wavelengths_nm"])
-    assert errors(recording, host.devices.table.bench)[0] < 0.004
+    assert errors(recording, host.devices.table.bench).patch < 0.004
 
 
 def test_devices_that_fail_together_each_have_their_retries(host, client):
@@ -195,7 +200,7 @@ def test_a_frame_is_rejected_if_something_moved_unasked(host, client, monkeypatc
     monkeypatch.setattr(camera, "snap", snap_after_a_knock)
     recording = sweep(client, **FEW | {"exposure_s": 0.01})
     assert progress(client)["retries"] == 1
-    assert errors(recording, table.bench)[0] < 0.004
+    assert errors(recording, table.bench).patch < 0.004
 
 
 def test_a_lasting_fault_fails_the_sweep_and_it_resumes_later(host, client):
@@ -204,7 +209,7 @@ def test_a_lasting_fault_fails_the_sweep_and_it_resumes_later(host, client):
     end = client.wait(started.run, 120)
     assert (end.outcome, end.reason.split(":")[0]) == ("failed", "camera")
     host.devices.table.faults.clear()
-    until(lambda: client.status().devices["camera"].healthy, "the camera")
+    until(lambda: client.status().devices["camera"].healthy)
     assert client.wait(client.resume_sweep().run, 120).outcome == "completed"
     assert_whole(open_recording(started.recording), FEW["wavelengths_nm"])
 
@@ -215,7 +220,7 @@ def test_angles_are_used_as_read_back(host, client, monkeypatch):
     monkeypatch.setattr(rotator, "move_to", lambda angle, cancel: move_to(angle + 1.5, cancel))
     recording = sweep(client, **FEW)
     assert recording["stokes"].entry(0).meta["angles_deg"] == [1.5, 24, 46.5, 69, 91.5, 1.5]
-    assert errors(recording, host.devices.table.bench)[0] < 0.004
+    assert errors(recording, host.devices.table.bench).patch < 0.004
 
 
 def stokesd(*arguments):
@@ -243,12 +248,18 @@ def test_the_command_line_sweeps_and_offline_processing_agrees(host, client, tmp
     )
 
 
+def test_an_empty_plan_file_does_not_start_the_default_sweep(tmp_path):
+    (path := tmp_path / "plan.toml").touch()
+    with pytest.raises(ValueError, match="sets nothing"):
+        _read_plan(path)
+
+
 def test_the_demo_repeats_keeps_the_latest_and_gives_way(tmp_path):
     demo = {"acquisition__continuous": True, "acquisition__keep_only_latest": True}
     bands = {"acquisition__wavelengths_nm": 600, "calibration__automatic": False}
     with in_process(tmp_path, **demo, **bands) as (host, client):
         client.start()
-        until(lambda: len(client.status().runs) >= 4, "four sweeps")
+        until(lambda: len(client.status().runs) >= 4)
         own = sweep(client, **FEW)
         assert client.status().state == "idle"
         assert len(list_recordings(host.recorder.folder)) <= 3
@@ -259,8 +270,10 @@ def test_the_demo_repeats_keeps_the_latest_and_gives_way(tmp_path):
 
 
 def test_through_the_wire_a_cube_is_true_only_after_calibration(tmp_path):
-    found = accuracy(tmp_path, (400, 400), time_scale=100, average=1)
-    assert found["calibrated"][0] < 0.01 < found["uncalibrated"][0]
+    """Shot noise alone leaves 0.018 in a pixel of single frames, so four are averaged."""
+    calibrated, uncalibrated, _ = accuracy(tmp_path, (400, 400), time_scale=100, average=4)
+    assert calibrated.pixel < 0.01 < uncalibrated.pixel
+    assert calibrated.patch < 0.003 < uncalibrated.patch
 
 
 def test_killed_and_resumed_with_no_stale_or_moving_frame(tmp_path):
@@ -277,14 +290,17 @@ def test_killed_and_resumed_with_no_stale_or_moving_frame(tmp_path):
         bench.frame = spy
         with wired.daemon() as daemon, daemon.client() as client:
             client.command("preview")
-            until(lambda: client.status().counters.acquired > 3, "frames in the camera's memory")
+            until(lambda: client.status().counters.acquired > 3)
             client.stop()
             plan = {"wavelengths_nm": bands, "exposure_s": 0.008}
-            path = client.sweep(plan).recording
-            until(lambda: progress(client)["done"] >= 12, "half the sweep")
+            started = client.sweep(plan)
+            path = started.recording
+            until(lambda: progress(client)["done"] >= 12)
             daemon.process.kill()
         assert open_recording(path).outcome == "unfinished"
-        with wired.daemon() as daemon:
+        with wired.daemon() as daemon, daemon.client() as client:
+            with pytest.raises(CommandError, match=r"was restarted.*--resume"):
+                _follow(client, started)
             done = stokesd("sweep", "--resume", "--control", daemon.control)
             assert done.returncode == 0, done.stderr
     recording = open_recording(path)

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from stokesd.daemon.rigs.lctf.rig import RIG
@@ -14,10 +15,13 @@ def test_every_key_is_in_the_manual(table):
     assert [key for key in table.model_fields if not re.search(f"`{key}[` ]", MANUAL)] == []
 
 
-def test_the_manuals_script_runs(tmp_path):
-    script = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
+def test_the_manuals_scripts_run(tmp_path):
+    script, plain = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
     with in_process(tmp_path, simulation__shape=(48, 64), time_scale=200) as (host, _):
         names = {}
         exec(script.replace("Client()", f"Client(control={host.control.endpoint!r})"), names)
     assert names["cube"].shape == (18, 4, 48, 64)
     assert names["s3"].shape == (48, 64)
+    alone = {"path": names["started"].recording}
+    exec(plain, alone)
+    np.testing.assert_array_equal(alone["cube"].sel(wavelength_nm=600)[3], names["s3"])

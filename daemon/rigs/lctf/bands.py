@@ -9,10 +9,18 @@ from numpy.typing import NDArray
 
 from stokesd.daemon.rigs.lctf.instrument import Instrument
 from stokesd.processing.polarimetry.kernels import Floats
-from stokesd.processing.polarimetry.radiometry import Dark, common_means, count_rate, lamp_change
+from stokesd.processing.polarimetry.radiometry import (
+    Dark,
+    common_means,
+    count_rate,
+    lamp_change,
+    scene_change,
+)
 
 _MAX_DRIFT = 0.25
 """A larger change between two views of the same thing is not drift, and cannot be interpolated."""
+_MAX_SCENE_CHANGE = 0.02
+_MOVED = "the sample moved or changed during the sweep, which fakes polarization"
 
 
 class _Frame(NamedTuple):
@@ -46,7 +54,7 @@ class Band:
     """The lamp's relative change from the first image to the last; None if it was not corrected."""
     problem: str | None
     doubt: str | None
-    """Why the images may still hold some of the lamp's drift."""
+    """Why the images may not agree with each other."""
 
 
 class Bands:
@@ -106,11 +114,16 @@ class Bands:
             if jump is not None and jump > 0.1:
                 self._jump *= jump
                 self._cut_s += time_s - then_s
+                if scene_change(before, rate) > _MAX_SCENE_CHANGE:
+                    self._doubt_all(_MOVED)
             elif not self._instrument.settings.reference_patch:
-                for band in self._open.values():
-                    band.doubt = (
-                        "the frame before a break was too dark to follow the lamp across it"
-                    )
+                self._doubt_all(
+                    "the frame before a break was too dark to follow the lamp across it"
+                )
+
+    def _doubt_all(self, doubt: str) -> None:
+        for band in self._open.values():
+            band.doubt = doubt
 
     def _close(self, band: _Open, meta: Mapping[str, Any]) -> Band:
         visits = [[frame for frame in band.frames if frame.visit == key] for key in band.sums]
@@ -118,12 +131,12 @@ class Bands:
         images /= np.array([len(frames) for frames in visits], np.float32)[:, None, None]
         times_s = np.array([np.mean([frame.time_s for frame in each]) for each in visits])
         shortest_s = min(frame.exposure_s for frame in band.frames)
-        drift = problem = None
+        revisited, drift, problem = meta["role"] == "revisit", None, None
         try:
             if len(band.frames) != meta["parts"]:
                 raise ValueError(f"it has {len(band.frames)} of its {meta['parts']} frames")
             least = self._instrument.floor_counts / shortest_s
-            lamp = self._lamp(images, times_s - band.began_s, meta["role"] == "revisit", least)
+            lamp = self._lamp(images, times_s - band.began_s, revisited, least)
         except ValueError as error:
             problem = str(error)
             images[:] = np.nan
@@ -131,7 +144,9 @@ class Bands:
             if lamp is not None:
                 images /= lamp.astype(np.float32)[:, None, None]
                 drift = float(lamp[-1] / lamp[0] - 1)
-            elif meta["role"] == "revisit" and self._instrument.settings.correct_drift:
+                if revisited and scene_change(images[0], images[-1]) > _MAX_SCENE_CHANGE:
+                    band.doubt = _MOVED
+            elif revisited and self._instrument.settings.correct_drift:
                 band.doubt = "the first angle was too dark to measure the lamp's drift"
         angles = [float(np.mean([frame.waveplate_deg for frame in each])) for each in visits]
         sources = tuple(frame.seq for frame in band.frames)
