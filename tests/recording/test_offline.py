@@ -8,6 +8,7 @@ from stokesd.protocol.recording import open_recording
 from stokesd.protocol.recording_writer import RecordingWriter
 from tests.recording.jobs import loopback_cluster, process
 from tests.recording.rig import Fed, frame
+from tests.waiting import until
 
 pytestmark = pytest.mark.usefixtures("memory_rig")
 
@@ -154,3 +155,20 @@ def test_a_configuration_gives_input_layout_and_curves(tmp_path):
 def test_mistakes_are_named_before_any_work(folder, options, message):
     with pytest.raises(ValueError, match=message):
         plan_job(folder, **options)
+
+
+def test_a_replay_changes_its_calibration_where_the_recording_did(daemon):
+    host, client = daemon()
+    path = client.command("record")["path"]
+    host.start_run(source := Fed())
+    for level in 0, 100, 200:
+        host.use_calibration(Calibration("memory", {"background": np.full(8, level)}))
+        source.feed(1)
+    client.stop()
+    host, client = daemon({"devices": {"file": {"driver": "replay", "path": path}}})
+    for runs in 1, 2:
+        again = host.recorder.arm(["total"])
+        client.start()
+        until(lambda runs=runs: len(host.ends) == runs)
+        expected = [frame(at) - 100.0 * at for at in range(3)]
+        np.testing.assert_array_equal(open_recording(again)["total"][:], expected)
