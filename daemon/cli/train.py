@@ -45,7 +45,12 @@ def train(
     trained = RecordedTargets(paths, angle).validity(name)
     rng = np.random.default_rng(seed)
     paths = [paths[index] for index in rng.permutation(len(paths))]
-    testing, training = (RecordedTargets(p, angle) for p in (paths[:held_out], paths[held_out:]))
+    testing = RecordedTargets(paths[:held_out], angle)
+    training = RecordedTargets(paths[held_out:], angle).without(testing)
+    if not training.paths:
+        raise ValueError("every sweep shows a held-out target; training needs other targets too")
+    for path in sorted({*paths[held_out:]} - {*training.paths}):
+        print(f"left out {path}, which shows a held-out target")
 
     data = crops(training, len(training), rng)
     with Progress(console=Console(stderr=True), transient=True) as bar:

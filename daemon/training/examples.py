@@ -1,15 +1,16 @@
 """What a one-shot model learns from."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.processing.oneshot.network import Floats
 from stokesd.processing.polarimetry import analyzer_rows
+from stokesd.processing.polarimetry.radiometry import same_scene
 from stokesd.protocol.model import Trained
 from stokesd.protocol.recording import Track, is_recording, list_recordings, open_recording
 
@@ -79,6 +80,22 @@ class RecordedTargets:
                 stokes = track[index]
                 yield Example(np.tensordot(row.astype(np.float32), stokes, 1), stokes, row)
 
+    def without(self, others: Self) -> Self:
+        """Less the sweeps of a target that `others` show too, which would flatter their scores."""
+        views = [self._view(path) for path in others.paths]
+
+        def is_new(path: Path) -> bool:
+            view = self._view(path)
+            return not any(same_scene(other, view) for other in views)
+
+        return replace(self, paths=list(filter(is_new, self.paths)))
+
+    def _view(self, path: Path) -> Floats:
+        """The first band through three analyzers, one above the other."""
+        track = self._track(path)
+        stokes = track[next(self._bands(track))[0]]
+        return np.concatenate(stokes[0] + stokes[1:])
+
     def validity(self, architecture: str) -> Trained:
         """What a model of these sweeps holds for. They must agree in bands, optics and unit."""
         described = [self._describe(path, architecture) for path in self.paths]
@@ -121,4 +138,6 @@ class RecordedTargets:
         recording = open_recording(path)
         if recording.rig != "lctf":
             raise ValueError(f"{path} is a recording of the {recording.rig} rig, not a sweep")
+        if "stokes" not in recording:
+            raise ValueError(f"{path} has no measured band; complete that sweep, or move it away")
         return recording["stokes"]

@@ -12,6 +12,8 @@ _DEAD = 0.1
 """A pixel that responds with less than this fraction of the median is masked."""
 _ROUGH = 0.25
 _BLOCK_PX = 8
+_SCENE_CHANGE = 0.02
+"""RMS, as a fraction of the mean."""
 
 
 @dataclass(frozen=True)
@@ -88,19 +90,19 @@ def lamp_change(before: Floats, after: Floats, least: float) -> float | None:
     return float(second / first) if first > max(least, 0) else None
 
 
-def scene_change(before: Floats, after: Floats) -> float:
-    """How two views with the same settings differ, beyond a gain and beyond noise.
+def same_scene(before: Floats, after: Floats) -> bool:
+    """Whether two views differ only by a gain and by noise, or are too dark to tell.
 
-    It is the RMS difference of small blocks, as a fraction of the mean of `before`.
+    Means of small blocks are compared, since noise cancels in them and a moved edge does not.
     """
     first, second = common_means(before, after)
     rows, columns = np.array(before.shape) // _BLOCK_PX
     if not (first > 0 and second > 0 and rows * columns):
-        return 0.0
+        return True
     difference = np.nan_to_num(after / np.float32(second) - before / np.float32(first))
     blocks = difference[: rows * _BLOCK_PX, : columns * _BLOCK_PX].reshape(
         rows, _BLOCK_PX, columns, _BLOCK_PX
     )
     between = float(np.mean(blocks.mean(axis=(1, 3)) ** 2))
     noise = float(np.mean(blocks**2)) / _BLOCK_PX**2
-    return float(np.sqrt(max(between - 3 * noise, 0)))
+    return between - 3 * noise <= _SCENE_CHANGE**2

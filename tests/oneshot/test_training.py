@@ -61,12 +61,13 @@ def learn():
 def test_from_recorded_sweeps_to_a_published_estimate(tmp_path):
     bands, path = {"wavelengths_nm": [550, 650], "exposure_s": 0.01}, tmp_path / "model.npz"
     with in_process(tmp_path) as (host, client):
-        for seed in range(4):
+        for seed in 2 * [0, 1, 2]:
             client.set({"simulation.seed": seed})
             sweep(client, **bands)
         train = ["-m", "stokesd.daemon", "train", "--angle", "159", "-o"]
         done = run_python(train, path, host.recorder.folder)
-        assert "trained on 3 simulated targets, and scored on 1 others" in done.stdout, done.stderr
+        assert "trained on 4 simulated targets, and scored on 1 others" in done.stdout, done.stderr
+        assert done.stdout.count("which shows a held-out target") == 1
         scores = Model.load(path).trained.scores
         assert list(scores) == ["minimum norm", "TwIST", "trivial", "affine", "dl-m1"]
         assert scores["dl-m1"]["psnr_db"][0] > scores["minimum norm"]["psnr_db"][0] + 3

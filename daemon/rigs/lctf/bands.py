@@ -14,12 +14,11 @@ from stokesd.processing.polarimetry.radiometry import (
     common_means,
     count_rate,
     lamp_change,
-    scene_change,
+    same_scene,
 )
 
 _MAX_DRIFT = 0.25
 """A larger change between two views of the same thing is not drift, and cannot be interpolated."""
-_MAX_SCENE_CHANGE = 0.02
 _MOVED = "the sample moved or changed during the sweep, which fakes polarization"
 
 
@@ -114,7 +113,7 @@ class Bands:
             if jump is not None and jump > 0.1:
                 self._jump *= jump
                 self._cut_s += time_s - then_s
-                if scene_change(before, rate) > _MAX_SCENE_CHANGE:
+                if not same_scene(before, rate):
                     self._doubt_all(_MOVED)
             elif not self._instrument.settings.reference_patch:
                 self._doubt_all(
@@ -144,7 +143,7 @@ class Bands:
             if lamp is not None:
                 images /= lamp.astype(np.float32)[:, None, None]
                 drift = float(lamp[-1] / lamp[0] - 1)
-                if revisited and scene_change(images[0], images[-1]) > _MAX_SCENE_CHANGE:
+                if revisited and not same_scene(images[0], images[-1]):
                     band.doubt = _MOVED
             elif revisited and self._instrument.settings.correct_drift:
                 band.doubt = "the first angle was too dark to measure the lamp's drift"
