@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from stokesd.processing import polarimetry
 from stokesd.processing.jit import kernel
 from stokesd.processing.underwater.independence import least_information
+from stokesd.processing.underwater.pools import Pools
 from stokesd.processing.underwater.tiles import SMALLEST_TILE, Doubles, Floats, Mask, tile
 from stokesd.processing.underwater.veil import fit_veil
-from stokesd.processing.underwater.water import find_water, measure_water
+from stokesd.processing.underwater.water import measure_water
 
 Method = Literal["smooth", "paper", "schechner"]
 
@@ -86,7 +87,9 @@ class Descatterer:
                 f"{stokes.shape[1:]}. Give colour images one channel at a time"
             )
         tiles = tile(stokes, self._threads)
-        mask = find_water(tiles) if background is None else _checked(background, tiles.shape)
+        pools = Pools(tiles)
+        given = background is not None
+        mask = _checked(background, tiles.shape) if given else tiles.paint(pools.water())
         rows = polarimetry.polarizer_rows(angles_deg)
         water = measure_water(stokes, tiles, mask, np.linalg.inv(rows.T @ rows).astype(float))
         if not LEAST_POLARIZATION <= (p := float(np.hypot(*water.polarization))) <= 1.1:
@@ -100,7 +103,7 @@ class Descatterer:
         p = float(np.hypot(*polarization))
 
         if self._method == "smooth":
-            veil = fit_veil(tiles, replace(water, polarization=polarization))
+            veil = fit_veil(tiles, pools, replace(water, polarization=polarization))
         else:
             cosine, sine = polarization / p
             of_q, of_u = np.float32((cosine + k * sine) / p), np.float32((sine - k * cosine) / p)
@@ -125,7 +128,7 @@ class Descatterer:
         return alike[:, :2].mean(axis=0), float(np.sort(alike[:, 2])[len(alike) // 2])
 
 
-def _checked(background: ArrayLike, shape: tuple[int, int]) -> Mask:
+def _checked(background: ArrayLike | None, shape: tuple[int, int]) -> Mask:
     mask = np.array(background, order="C")
     if mask.dtype != bool or mask.shape != shape:
         raise ValueError(

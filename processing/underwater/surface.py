@@ -19,38 +19,48 @@ def _basis(pixels: NDArray[Any], length: int) -> Doubles:
     return np.asarray(np.sin(np.pi * place[:, None] * _ORDERS))
 
 
+class Grid:
+    """Places at which a surface is read, by its basis functions along y and x."""
+
+    def __init__(self, y: Doubles, x: Doubles) -> None:
+        self._y, self._x = y, x
+        self._yy, self._xx = (
+            (b[:, :, None] * b[:, None, :]).reshape(len(b), _ORDERS.size**2) for b in (y, x)
+        )
+
+    def normal(self, weights: Doubles) -> Doubles:
+        """The normal matrix of weighted values."""
+        n = _ORDERS.size
+        matrix = (self._yy.T @ weights @ self._xx).reshape(n, n, n, n).transpose(0, 2, 1, 3)
+        return matrix.reshape(n * n, n * n)
+
+    def project(self, values: Doubles) -> Doubles:
+        return (self._y.T @ values @ self._x).reshape(*values.shape[:-2], -1)
+
+    def read(self, coefficients: Doubles) -> Doubles:
+        return self._y @ coefficients.reshape(_ORDERS.size, -1) @ self._x.T
+
+
 class Surface:
     """Least-squares fits to values on tiles. Surfaces are about as large as `tiles.mean`."""
 
     def __init__(self, tiles: Tiles) -> None:
         self._shape = tiles.shape
-        self._y, self._x = (
+        y, x = (
             _basis(starts + (tiles.size - 1) / 2, length)
             for starts, length in zip((tiles.rows, tiles.columns), tiles.shape, strict=True)
         )
-        self._yy, self._xx = (
-            (b[:, :, None] * b[:, None, :]).reshape(len(b), -1) for b in (self._y, self._x)
-        )
+        self.tiles = Grid(y, x)
+        self.steps = Grid(np.diff(y, axis=0), x), Grid(y, np.diff(x, axis=0))
+        """From each tile to the next, down and across."""
         frequency = np.add.outer(_ORDERS**2, _ORDERS**2).ravel() * (np.pi / _DOMAIN) ** 2
         spectrum = (1 + _LENGTH**2 * frequency / (2 * _SMOOTHNESS)) ** -(_SMOOTHNESS + 1)
-        self.prior: Doubles = spectrum.sum() / spectrum / 4
-        """The inverse variance of each coefficient."""
-
-    def normal(self, weights: Doubles) -> Doubles:
-        """The normal matrix of weighted values, with the prior."""
-        n = _ORDERS.size
-        matrix = (self._yy.T @ weights @ self._xx).reshape(n, n, n, n).transpose(0, 2, 1, 3)
-        return matrix.reshape(n * n, n * n) + np.diag(self.prior)
-
-    def project(self, values: Doubles) -> Doubles:
-        return (self._y.T @ values @ self._x).reshape(*values.shape[:-2], -1)
+        self.prior: Doubles = np.diag(spectrum.sum() / spectrum / 4)
+        """The inverse covariance of the coefficients."""
 
     def fit(self, values: Doubles, weights: Doubles) -> Doubles:
-        coefficients = np.linalg.solve(self.normal(weights), self.project(weights * values))
-        return np.asarray(coefficients, np.float64)
-
-    def on_tiles(self, coefficients: Doubles) -> Doubles:
-        return self._y @ coefficients.reshape(_ORDERS.size, -1) @ self._x.T
+        matrix = self.tiles.normal(weights) + self.prior
+        return np.asarray(np.linalg.solve(matrix, self.tiles.project(weights * values)), np.float64)
 
     def on_pixels(self, coefficients: Doubles) -> Floats:
         y, x = (_basis(np.arange(length, dtype=float), length) for length in self._shape)

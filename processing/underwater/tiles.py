@@ -1,7 +1,9 @@
 """A Stokes image, summed up in small square tiles."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +39,14 @@ class Tiles:
     """The lowest I."""
     slope: Doubles
     """Of I along y and x, per pixel."""
+
+    def pairs(self, apart: int) -> Iterator[tuple[Any, Any, Doubles, Doubles]]:
+        """Along y, then x: indices of both tiles, the pixels between them, and the slope of I."""
+        down, across = (
+            np.asarray(s[apart:] - s[:-apart], float) for s in (self.rows, self.columns)
+        )
+        yield np.s_[..., :-apart, :], np.s_[..., apart:, :], down[:, None], self.slope[0]
+        yield np.s_[..., :-apart], np.s_[..., apart:], across, self.slope[1]
 
     def paint(self, chosen: Mask) -> Mask:
         """The pixels of some tiles."""

@@ -1,4 +1,4 @@
-"""The target-free region: finding one, and what it says of the backscatter."""
+"""What the target-free region says of the backscatter."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,6 @@ from stokesd.processing.underwater.tiles import Doubles, Floats, Mask, Tiles
 
 _QUIETEST = 1e-4
 """The least noise that is assumed, relative to the image's level."""
-_FLAT, _STEP = 1e-3, 0.02
-"""On the same scale: texture that always counts as none, and the least step at a target's edge."""
-_CANDIDATES, _CONVINCING = 8, 0.5
 
 
 @dataclass(frozen=True)
@@ -60,46 +57,3 @@ def _unevenness(level: Doubles, inside: Mask) -> float:
     ]
     both = np.concatenate(third)
     return float(np.nansum(both) / max(np.isfinite(both).sum(), 1))
-
-
-def find_water(tiles: Tiles) -> Mask:
-    """Water has no texture, has one polarization throughout, and is darker than what borders it."""
-    valid, intensity = tiles.valid, np.where(tiles.valid, tiles.mean[0], 1.0)
-    variance = np.trace(tiles.covariance)
-    # Shot noise grows with the light, and read noise does not: allow for either.
-    texture = variance / np.sqrt(intensity)
-    live = texture[valid & (texture > 0)]
-    quiet = np.quantile(live, 0.003, method="lower") if live.size else 0.0
-    flat = valid & (texture <= 2.8 * quiet + _FLAT**2)
-
-    polarization = (tiles.mean[1] + 1j * tiles.mean[2]) / intensity
-    tolerance = max(2.5 * np.sqrt(np.median((variance / intensity**2)[flat])) / tiles.size, 0.004)
-    seeds = polarization[flat][:: -(-flat.sum() // 256)]
-    alike = np.abs(seeds[:, None] - seeds) <= tolerance
-    candidates: list[Mask] = []
-    while alike.any() and len(candidates) < _CANDIDATES:
-        group = alike[np.argmax(alike.sum(axis=1))].copy()
-        candidates.append(flat & (np.abs(polarization - seeds[group].mean()) <= tolerance))
-        alike[group] = alike[:, group] = False
-    likely = [(_upward_steps(tiles, region), region) for region in candidates]
-    upward, region = max(likely, key=lambda pair: pair[0] * np.sqrt(pair[1].sum()))
-    if upward < _CONVINCING:
-        # No small patch should then set the level. A wide region shows by its misfit what it is.
-        typical = complex(np.median(seeds.real), np.median(seeds.imag))
-        distance = np.abs(polarization - typical)
-        region = flat & (distance <= max(3 * np.median(distance[flat]), tolerance))
-    return tiles.paint(region)
-
-
-def _upward_steps(tiles: Tiles, region: Mask) -> float:
-    """A target only adds light, so every step out of the water goes up."""
-    steps = []
-    for starts, slope, turn in zip((tiles.rows, tiles.columns), tiles.slope, (1, -1), strict=True):
-        level, inside, valid, slope = (
-            a.transpose((0, 1)[::turn]) for a in (tiles.mean[0], region, tiles.valid, slope)
-        )
-        for here, there in (np.s_[:-2], np.s_[2:]), (np.s_[2:], np.s_[:-2]):
-            expected = level[here] + slope[here] * (starts[there] - starts[here])[:, None]
-            steps.append((level[there] - expected)[inside[here] & ~inside[there] & valid[there]])
-    step = np.concatenate(steps)
-    return float(np.sum(step > _STEP) - 3 * np.sum(step < -_STEP)) / (step.size + 2)

@@ -63,7 +63,7 @@ def test_schechners_method_is_his_formula():
 
 HARDER = {
     "a target that brightens across the image": {"target": 0.1 + 0.3 * Y},
-    "a target with no texture": {"texture": 0, "limit": 10},
+    "a target with no texture": {"texture": 0},
     "a lone object": {"there": np.hypot(X - 0.5, Y - 0.55) < 0.35},
     "uneven light": {"veil": 0.3 + 0.15 * np.sin(9 * X) * np.cos(7 * Y)},
     "weakly polarized water": {"p": 0.15},
@@ -75,13 +75,57 @@ HARDER = {
 @pytest.mark.parametrize("region", [Y < 0.1, None], ids=["given", "found"])
 def test_scenes_of_other_kinds(case, region):
     rng, angles = np.random.default_rng(1), case.get("angles", ANGLES)
-    limit = case.get("limit", 5)
     truth = case.get("target", 0.2) + case.get("texture", 0.15) * field(rng, Y.shape, 2)
     truth *= case.get("there", Y > 0.125)
     metal = (truth, 0.8 * field(rng, Y.shape, 20), np.pi * field(rng, Y.shape, 20))
     water = (case.get("veil", 0.2 + 0.2 * X * Y), case.get("p", 0.6), 1.0)
     images = through_polarizer(angles, metal, water) + rng.normal(0, 0.002, (len(angles), 256, 256))
-    assert distortion(descatter(images, angles, background=region).target, truth) < limit
+    assert distortion(descatter(images, angles, background=region).target, truth) < 5
+
+
+def plain_scene(seed, polarization):
+    """Twelve featureless patches under a strip of water whose backscatter lies at 0.4 rad."""
+    rng = np.random.default_rng(seed)
+    y, x = rng.random((2, 12, 1, 1))
+    patch = np.argmin(np.hypot(Y - y, X - x), axis=0)
+    truth = rng.uniform(0.1, 0.5, 12)[patch] * (Y >= 0.125)
+    beams = (truth, *polarization(rng, patch)), (0.15 + 0.2 * X * Y + 0.1 * X, 0.6, 0.4)
+    return through_polarizer(ANGLES, *beams) + rng.normal(0, 0.002, (4, 256, 256)), truth
+
+
+PLAIN = {
+    "materials": lambda rng, patch: (rng.uniform(0, 0.8, 12)[patch], 3 * rng.random(12)[patch]),
+    "in places polarized as the water": lambda rng, _: (0.8 * field(rng, Y.shape, 25), 0.4),
+}
+
+
+@pytest.mark.parametrize("kind", PLAIN)
+@pytest.mark.parametrize("region", [Y < 0.125, None], ids=["given", "found"])
+def test_featureless_targets_are_not_taken_for_water(kind, region):
+    errors = []
+    for seed in range(5):
+        images, truth = plain_scene(seed, PLAIN[kind])
+        result = descatter(images, ANGLES, background=region)
+        assert not result.background[truth > 0].any()
+        errors.append(distortion(result.target, truth))
+    assert np.median(errors) < 5
+
+
+@pytest.mark.parametrize("options", [{"grain": 6}, {"noise": 0.01}], ids=str)
+def test_the_water_is_found_beside_coarse_texture_and_in_noise(options):
+    for seed in range(4):
+        images, _, strip = scene("smooth", seed, **options)
+        assert np.mean(descatter(images, ANGLES).background != strip) < 0.02
+
+
+def test_a_region_that_holds_a_target_leaves_no_hole():
+    rng = np.random.default_rng(0)
+    truth = 0.05 + 0.25 * ((Y * 8 // 1 + X * 8 // 1) % 2)
+    beams = (truth, 0.1, 1.0), (0.3 + 0.2 * X, 0.6, 0.4)
+    images = through_polarizer(ANGLES, *beams) + rng.normal(0, 0.002, (4, 256, 256))
+    result = descatter(images, ANGLES, background=np.hypot(X - 0.45, Y - 0.55) < 0.1)
+    assert result.background_texture > 2
+    assert np.corrcoef(result.target.ravel(), truth.ravel())[0, 1] > 0.98
 
 
 def test_the_region_that_is_found_is_the_water():

@@ -42,7 +42,7 @@ def test_the_tank_is_descattered_live_and_alike_offline(stokesd_rig, tmp_path, c
     truth, _ = rig.bench.truth(View(exposure_s=meta["exposure_s"]))
     step = len(truth) // len(found)
     truth = truth.reshape(len(found), step, -1, step).mean(axis=(1, 3))
-    assert abs(np.mean((found - truth)[truth > 0])) < 0.05 * truth[truth > 0].mean()
+    assert abs(np.mean((found - truth)[truth > 0])) < 0.03 * truth[truth > 0].mean()
     assert np.corrcoef(found.ravel(), truth.ravel())[0, 1] > 0.98
     assert (meta["p"], np.degrees(meta["d"])) == pytest.approx((0.6, 40), rel=0.005)
     process(live.path, tmp_path / "again.zarr", products=COMPUTED)
