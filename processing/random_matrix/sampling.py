@@ -70,6 +70,8 @@ def _axial_speckle(a_lines: NDArray[np.complex64]) -> float:
     speckle = 1.0
     for lag in range(1, min(32, a_lines.shape[1] // 4)):
         correlation = abs(complex(np.vdot(some[lag:], some[:-lag]))) / power
+        if not correlation <= 2:  # Lines that are not finite.
+            break
         speckle += 2 * correlation**2
         if correlation < 0.1:
             break

@@ -1,7 +1,6 @@
 """The sliding Wishart decomposition of a B-scan."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -17,6 +16,8 @@ MAX_WINDOW = 31
 
 _MARGIN = 0.4776
 """The Tracy-Widom (beta = 2) quantile for a false-alarm rate of 1%."""
+_CACHED_BYTES = 2**21
+"""Lines are taken in blocks that are still in the cache when they are combined."""
 _SAFE_POWER = (1e-6, 1e18)
 """A line's power whose square float32 holds, with room for much darker pixels."""
 
@@ -55,46 +56,51 @@ def separate_ballistic(
     Pixels that are not finite come back as NaN, and do not spread.
     """
     whole = _checked(a_lines, window, rank)
-    lines, band = _gram(whole, window, threads)
-    power = float(band[:, 0].real.max())
-    missing, scale = None, 1.0
-    if not _SAFE_POWER[0] < power < _SAFE_POWER[1]:
-        missing = ~np.isfinite(whole)
-        tame = np.where(missing, 0, whole)
-        scale = 2.0 ** np.frexp(np.abs(tame.view(np.float32)).max().astype(float))[1]
-        lines, band = _gram((tame / np.complex128(scale)).astype(np.complex64), window, threads)
+    with np.errstate(all="ignore"):
+        found, power = _separate(whole, window, rank, threads)
+    if _SAFE_POWER[0] < power < _SAFE_POWER[1]:
+        return found
 
-    count = len(lines)
+    missing = ~np.isfinite(whole)
+    tame = np.where(missing, 0, whole)
+    scale = 2.0 ** np.frexp(np.abs(tame.view(np.float32)).max().astype(float))[1]
+    found, _ = _separate((tame / np.complex128(scale)).astype(np.complex64), window, rank, threads)
+    out, ranks = found.ballistic, found.rank
+    out *= np.complex128(scale)
+    out[missing] = np.nan
+    ranks[missing.all(axis=1)] = np.nan
+    return Separation(out, ranks, found.eigenvalues * scale**2, whole)
+
+
+def _separate(
+    a_lines: NDArray[np.complex64], window: int, rank: Rank, threads: int | None
+) -> tuple[Separation, float]:
+    """With the greatest power of a line, which tells whether float32 could hold the result."""
+    lines, count = a_lines.view(np.float32), len(a_lines)
+    lines.flags.writeable = False  # One compiled signature serves read-only input too.
     if rank is None or rank == "test":
         rule, sampling = SHRINK if rank is None else TEST, measure_sampling(lines)
     else:
         rule, sampling = int(rank), Sampling(1.0, np.ones(count, np.float32))
-    weights, ranks = np.empty_like(band), np.empty(count, np.float32)
-    eigenvalues, out = np.empty(band.shape, np.float32), np.empty_like(whole)
+    band, weights = np.empty((2, count, window), np.complex64)
+    eigenvalues, ranks = np.empty(band.shape, np.float32), np.empty(count, np.float32)
+    out = np.empty_like(a_lines)
+    block = LANES * max(1, _CACHED_BYTES // (LANES * a_lines[0].nbytes))
 
     def rebuild(start: int, stop: int) -> None:
-        window_weights(
-            band, rule, sampling.samples, _MARGIN, sampling.strength,
-            weights, eigenvalues, ranks, start, stop,
-        )  # fmt: skip
-        combine(lines.view(np.complex64), weights, out, start, stop)
+        for first in range(start, stop, block):
+            last = min(first + block, stop)
+            # Two threads may write the same few rows of the band, with the same values.
+            gram_band(lines, band, max(first - window // 2, 0), min(last + window // 2, count))
+            window_weights(
+                band, rule, sampling.samples, _MARGIN, sampling.strength,
+                weights, eigenvalues, ranks, first, last,
+            )  # fmt: skip
+            combine(lines.view(np.complex64), weights, out, first, last)
 
     over_rows(rebuild, count, threads, grain=LANES)
-    if missing is not None:
-        out *= np.complex128(scale)
-        out[missing] = np.nan
-        ranks[missing.all(axis=1)] = np.nan
-    return Separation(out, ranks, eigenvalues * np.float64(scale) ** 2, whole)
-
-
-def _gram(
-    a_lines: NDArray[np.complex64], window: int, threads: int | None
-) -> tuple[Floats, NDArray[np.complex64]]:
-    lines = a_lines.view(np.float32)
-    lines.flags.writeable = False  # One compiled signature serves read-only input too.
-    band = np.empty((len(lines), window), np.complex64)
-    over_rows(partial(gram_band, lines, band), len(lines), threads, grain=LANES)
-    return lines, band
+    found = Separation(out, ranks, eigenvalues.astype(np.float64), a_lines)
+    return found, float(band[:, 0].real.max())
 
 
 def _checked(a_lines: ArrayLike, window: int, rank: Rank) -> NDArray[np.complex64]:
