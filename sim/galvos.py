@@ -113,8 +113,7 @@ class Galvos:
     def scanned(self, frame: NDArray[Any], motion: Motion, index: int) -> NDArray[Any]:
         """A bench's frame, its A-lines in the order in which gate `index` passed over them.
 
-        A bench whose input states take turns says so in `a_lines_per_place`. They follow the
-        clock, whichever way the beam goes.
+        Input states that take turns follow the clock, whichever way the beam goes.
         """
         if motion.gated != frame.shape[-2] or motion.gated < 3:
             return frame
@@ -127,7 +126,8 @@ class Galvos:
             return frame
         middle = (motion.path_mm[0].max() + motion.path_mm[0].min()) / 2
         columns = np.rint((x - middle) / abs(step) + (motion.gated - 1) / 2).astype(int)
-        order, turns = np.arange(motion.gated), getattr(self._table.bench, "a_lines_per_place", 1)
+        states = getattr(getattr(self._table.bench, "settings", None), "input_states", None)
+        order, turns = np.arange(motion.gated), 2 if states == "alternating" else 1
         columns = columns.clip(0, motion.gated - 1) // turns * turns + order % turns
         if np.array_equal(columns, order):
             return frame

@@ -10,6 +10,7 @@ from stokesd.daemon.scan_pattern import ScanPattern
 from stokesd.daemon.scanning import scanned
 from stokesd.drivers.kinds import DeviceError, DeviceFault, DeviceTimeout, Unsupported
 from stokesd.sim.galvos import Galvos
+from stokesd.sim.psoct import PsOctSimulation
 from tests.frames.lab import NEVER, told
 from tests.waiting import until
 
@@ -91,7 +92,7 @@ def test_lost_frames_do_not_shift_the_volume(lab, detector, fault):
 
 @pytest.mark.parametrize("flyback_fraction", [0.2, 0.25, 0.3])
 def test_alternating_states_keep_their_turn_on_the_way_back(lab, flyback_fraction):
-    lab.table.bench.a_lines_per_place = 2
+    lab.table.bench.settings = PsOctSimulation(input_states="alternating")
     source = started(lab, shutter=None, bidirectional=True, flyback_fraction=flyback_fraction)
     for _ in range(2):
         frame = source.read(NEVER)
