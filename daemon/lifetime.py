@@ -14,6 +14,7 @@ from stokesd.daemon.compile_progress import compile_progress
 from stokesd.daemon.config import Config
 from stokesd.daemon.host import Host
 from stokesd.protocol import CommandError
+from stokesd.protocol.commands import by_reason
 
 log = logging.getLogger(__name__)
 
@@ -91,8 +92,8 @@ def live(config: Config, plan: Plan) -> None:
 def _log_rig(host: Host) -> None:
     for name, identity in host.devices.identities().items():
         log.info("%s: %s %s %s", name, identity["vendor"], identity["model"], identity["serial"])
-    for name, reason in host.setup.processor.refused.items():
-        log.info("no %s: %s", name, reason)
+    for line in by_reason(host.setup.processor.refused):
+        log.info("%s", line)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Requests to the control socket, and what they return."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, RootModel
@@ -36,6 +37,14 @@ class Subscribed(Strict):
     token: str = Field(max_length=64)
     products: tuple[str, ...] = ()
     """Refused, with the reason, unless the daemon can give all of these."""
+
+
+def by_reason(refused: Mapping[str, str]) -> list[str]:
+    """Refused products, as one line for each reason."""
+    return [
+        f"no {', '.join(name for name in refused if refused[name] == reason)}: {reason}"
+        for reason in dict.fromkeys(refused.values())
+    ]
 
 
 class DeviceStatus(BaseModel):

@@ -18,6 +18,7 @@ from stokesd.daemon.rigs import find_rig
 from stokesd.daemon.scanning import rehearse
 from stokesd.daemon.stream import Stream
 from stokesd.drivers.kinds import DeviceError
+from stokesd.protocol.commands import by_reason
 
 
 def check(config_file: Path) -> None:
@@ -103,9 +104,7 @@ def _set_up(devices: Devices, config: Config) -> None:
     refused = rig.setup(config.processing, format, calibration).processor.refused
     state = "calibrated" if calibration else "with no calibration"
     _say("ok", f"frames of {format.shape} {format.dtype} suit the rig, {state}")
-    for reason in dict.fromkeys(refused.values()):
-        _say(
-            "note", f"no {', '.join(name for name in refused if refused[name] == reason)}: {reason}"
-        )
+    for line in by_reason(refused):
+        _say("note", line)
     if unmet := [name for name in config.products or () if name in refused]:
         raise ValueError(f"products: the rig cannot give {' or '.join(unmet)}")

@@ -6,6 +6,7 @@ import typer
 
 from stokesd.daemon.cli.options import DEFAULT_CONTROL, ControlOption, KeysOption, connect
 from stokesd.protocol import Counters, RunEnd
+from stokesd.protocol.commands import by_reason
 
 
 def describe_counters(counters: Counters) -> str:
@@ -38,7 +39,7 @@ def status(
     lines.append(("settings", f"revision {now.revision}"))
     steps = ", ".join(now.calibration["report"]) or "loaded" if now.calibration else "none"
     lines.append(("calibration", steps))
-    lines += [("refused", f"{name}: {why}") for name, why in now.refused_products.items()]
+    lines += [("refused", line) for line in by_reason(now.refused_products)]
     for name, device in now.devices.items():
         position = "".join(f", {key} {value}" for key, value in device.position.items())
         health = "ok" if device.healthy else f"FAULT, reconnecting: {device.error}"
