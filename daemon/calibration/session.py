@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from stokesd.daemon.calibration.focus import surface_blur_px
 from stokesd.daemon.calibration.saturation import refuse_saturation
 from stokesd.daemon.calibration.steps import WAVEPLATE_ANGLES_DEG, StepRequest, steps_for
 from stokesd.daemon.calibration.stored import acquisition_of, optics_of, resampling_mark
@@ -199,10 +200,12 @@ class Session:
         found = oct.calibrate_polarization(raw, self._optics, arrays["noise"], self._input_states)
         optics, inside = found.optics, slice(*found.depths)
         field, noise = self._field(raw, optics)
+        blur = surface_blur_px(field[:128, : inside.stop], noise[: inside.stop])
         lateral, correlation = psoct.speckle_correlation(field[:64, inside], noise[inside])
         report = {
             "delay_px": optics.delay and _plain(optics.delay),
             "depths_px": list(found.depths),
+            "blur_px": blur and _plain(blur),
             "mixing": _plain(found.mixing),
             "impurity_before": _plain(found.impurity[0]),
             "impurity": _plain(found.impurity[1]),

@@ -66,7 +66,8 @@ _STEPS: dict[StepName, Step] = {
     ),
     "scatterer": Step(
         "Image a deep scatterer without birefringence, such as diluted Intralipid, with its "
-        "surface near the top. Adjust the polarization until H and V are about as bright.",
+        "surface near the top but clear of it. Adjust the polarization until H and V are about "
+        "as bright.",
         256,
     ),
     "waveplate": Step(

@@ -9,7 +9,7 @@ from stokesd.daemon.cli.calibrate import calibrate
 from stokesd.daemon.launch import DaemonProcess
 from stokesd.daemon.rigs.psoct.targets import target
 from stokesd.protocol import Calibration, CommandError
-from stokesd.sim.psoct import Mirror, Waveplate
+from stokesd.sim.psoct import Mirror, Scatterer, Waveplate
 from tests.oct.chain import small
 from tests.oct.oracle import peak_width
 
@@ -90,6 +90,15 @@ def test_new_mirrors_discard_what_rested_on_the_old_ones(chain, opposite_sides):
     assert np.abs(error[100:-100]).max() < 0.1
 
 
+def test_mirrors_on_an_undeclared_side_are_caught_by_the_scatterer(chain):
+    session = session_of(chain)
+    for step in "background", "mirror_a", "mirror_b":
+        session.take(StepRequest(step=step), frame_for(chain, step, opposite_sides=True))
+    frame = chain.bench.with_sample(Scatterer(top_px=40), fibres="balanced").frame()
+    with pytest.raises(ValueError, match=r"blurred.*--opposite-sides"):
+        session.take(StepRequest(step="scatterer"), frame)
+
+
 def test_a_new_background_keeps_the_rest(chain):
     session = session_of(chain)
     report = session.take(StepRequest(step="background"), frame_for(chain, "background"))
@@ -162,7 +171,7 @@ def test_guided_on_a_live_rig(chain, tmp_path):
             run("backgrond", *control)
         assert "skipped" in run(*control, answers="\n\n\nn\n\nn\n")
         with client.subscribe("entropy") as frames:
-            assert np.nanmedian(next(iter(frames)).data) < 0.3
+            assert np.nanquantile(next(iter(frames)).data, 0.1) < 0.02  # the cornea
         client.stop()
         printed = run("waveplate", "--yes", *control)
         status = client.command("status")
