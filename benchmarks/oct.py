@@ -8,9 +8,14 @@ import numpy as np
 import scipy.fft
 
 from benchmarks.harness import Row, ms, race
-from stokesd.processing import oct
+from stokesd.daemon.acquisition import Acquisition
+from stokesd.daemon.rigs.psoct.instrument import Instrument
+from stokesd.daemon.rigs.psoct.rig import RIG
+from stokesd.processing import cloude_pottier, oct
+from stokesd.processing.oct.jitter import LagFinder
 from stokesd.sim.psoct import PsOctBench, PsOctSimulation
 from tests.oct import oracle
+from tests.oct.chain import Chain
 
 
 def _b_scans(sizes: list[tuple[int, int]], seconds: float) -> Iterable[Row]:
@@ -53,7 +58,47 @@ def _fields(counts: list[int], seconds: float) -> Iterable[Row]:
         )
 
 
+def _stages(lines: int, seconds: float) -> Iterable[Row]:
+    """Each stage's share of the demo's chain. The eye leaves most pixels dark, and so cheap."""
+    chain = Chain(a_lines=lines)
+    setup, arrays = chain.setup(threads=1), chain.calibration.arrays
+    instrument = Instrument(RIG.Processing(), chain.bench.format, chain.calibration)
+    plan, finder = instrument.plan, LagFinder(arrays["background"], float(arrays["jitter_limit"]))
+    block = np.ones((16, 2048), np.complex64)
+    for sample in "eye", "scatterer":
+        raw = chain.bench.with_sample(sample).frame()
+        acquisition = partial(Acquisition, 0, 0, raw, {}, setup)
+        wanted = "entropy", "retardation"
+        whole, jitter, field, local, transforms = race(
+            lambda new=acquisition, names=frozenset(wanted): new().products(names),
+            partial(finder, raw),
+            partial(plan.field, raw, threads=1),
+            partial(
+                cloude_pottier,
+                plan.field(raw),
+                separation=instrument.separation,
+                noise=instrument.noise,
+                correlation=instrument.correlation(None),
+                outputs=wanted,
+                threads=1,
+            ),
+            partial(scipy.fft.fft, block),
+            seconds=3 * seconds,
+        )
+        stages = {
+            "PS-OCT chain": whole,
+            "... finding the jitter": jitter,
+            "... resampling and four FFTs": field - jitter,
+            "... entropy and retardation": local,
+            "... for scale: SciPy's four FFTs alone": transforms / len(block) * 4 * lines,
+        }
+        for name, taken in stages.items():
+            result = f"{taken / lines * 1e6:.1f} us an A-line, {taken / whole:.0%}"
+            yield Row(name, "process", f"{lines} A-lines of the {sample}, 1 core", result)
+
+
 def measure(quick: bool) -> Iterable[Row]:
     sizes = [(1024, 2048), (64, 2048), (10240, 2048), (1000, 1536), (1000, 2000), (1000, 2053)]
     yield from _b_scans([(32, 256)] if quick else sizes, 0 if quick else 1)
     yield from _fields([32] if quick else [800, 64, 8000], 0 if quick else 1)
+    yield from _stages(32 if quick else 800, 0 if quick else 1)

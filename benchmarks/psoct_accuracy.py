@@ -19,7 +19,7 @@ def main() -> None:
         "Against the oracle: entropy within {:.0e}, retardation within {:.0e} rad\n".format(*worst)
     )
 
-    rng, snrs_db = np.random.default_rng(0), (10, 15, 20, 40)
+    rng, snrs_db = np.random.default_rng(0), (4, 7, 10, 15, 40)
     print("| Correlation (x, z) | Method |", " | ".join(f"{snr} dB" for snr in snrs_db), "|")
     print("|---" * (2 + len(snrs_db)) + "|")
     for correlation, method in (

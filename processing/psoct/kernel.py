@@ -118,8 +118,8 @@ def moving_window(
             for i in range(2):
                 first, last = max(0, x + i - before - oldest), min(held, x + i + after - oldest)
                 window.weigh(weights[i], levels, held, first, last, plan)
-                own = shift(ring, starts[min(x + i - oldest, held - 1)])
-                window.mark(own, (last - first) * plan.window_z, rows[i], blocks, plan)
+                span = first, min(x + i - oldest, held - 1), last
+                window.mark(ring, starts, span, rows[i], blocks, plan)
             window.sum_lines(ring, starts, weights, held, rows[0], rows[1], blocks, plan)
             for i in range(min(2, stop - x)):
                 finish(row_addresses[i], pixels, (x + i) * depths + z, targets, plan)

@@ -13,7 +13,7 @@ CONDITIONAL_VARIANCES = 22  # Eq. 39-42
 COUNT = 26
 GROUP = 9
 # Slots of results.
-BROKEN = 27  # NaN where the pixel's own input is not finite or is too weak; else 0
+BROKEN = 27  # NaN where the pixel's own input is not finite, else its SNR; in the end NaN or 0
 EIGENVALUES = 28
 SAMPLES = 32
 ENTROPY = 33

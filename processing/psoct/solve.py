@@ -52,7 +52,12 @@ def _normalise(block: Pointer, plan: Plan) -> None:
     usable = (measured > 2.0**-100) & (measured - noise > plan.min_signal_to_noise * noise)
     if plan.threshold > 0:  # A few stray pixels above it would read as perfectly uniform tissue.
         usable = usable & (get(block, at.COUNT) > 0.25 * get(block, at.PIXELS))
-    broken = where(usable, get(block, at.BROKEN), math.nan)
+    squares, pixels = get(block, at.POWER_SQUARED), get(block, at.PIXELS)
+    samples = where(squares > 2.0**-120, measured * measured / squares, math.nan)
+    # So would the few bright pixels that a dark one's window catches at the rim of a layer.
+    own = get(block, at.BROKEN)
+    rim = (samples < 0.1 * pixels) & (own < (0.7 if plan.subtract_noise else 1.7))
+    broken = where(usable, where(rim, math.nan, own * 0), math.nan)
     unit = 1 / measured + broken
     for slot in range(at.NOISE):
         put(block, slot, get(block, slot) * unit)
@@ -60,10 +65,8 @@ def _normalise(block: Pointer, plan: Plan) -> None:
     if plan.groups > 2:
         for slot in range(at.VARIANCES, at.COUNT):
             put(block, slot, get(block, slot) * unit)
-    squares = get(block, at.POWER_SQUARED)
-    samples = where(squares > 2.0**-120, measured * measured / squares, math.nan)
     put(block, at.SAMPLES, 1 + (samples - 1) * (1 / plan.oversampling) + broken)
-    put(block, at.CONTRAST, get(block, at.PIXELS) / samples - 1)
+    put(block, at.CONTRAST, pixels / samples - 1)
     put(block, at.BROKEN, broken)
 
 

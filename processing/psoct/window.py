@@ -38,6 +38,7 @@ FIELD_PLANES = 10
 
 _HEADROOM = 11  # Amplitudes are scaled to just under 2^11.
 NO_LEVEL = -1000
+_BRIGHT = 1e4  # a sample's power over its noise
 
 
 @inline
@@ -190,7 +191,7 @@ def sum_depths(
     blocks: int,
     plan: Plan,
 ) -> None:
-    """Sum along z into one A-line of the ring. Each block ends with its own pixels' state."""
+    """Sum along z into one A-line of the ring. Each block ends with its own pixels' SNR, or NaN."""
     one = full(1)
     slots = plan.groups * at.GROUP + 1
     own = shift(field, plan.window_z // 2 + plan.separation // 2)
@@ -209,7 +210,11 @@ def sum_depths(
                 total = _added(total, shift(source, z), stride, one, one)
             for i in range(at.GROUP):
                 put(out, first + i, total[i])
-        put(out, (block + 1) * slots - 1, get(own, _BROKEN * field_blocks + block))
+        t = shift(samples, block * WIDTH + plan.window_z // 2)
+        trace = (get(t, 0) + get(t, stride)) + (get(t, 2 * stride) + get(t, 3 * stride))
+        noise = get(t, at.NOISE * stride)
+        snr = where((noise > 0) & (trace < _BRIGHT * noise), trace / noise, _BRIGHT)
+        put(out, (block + 1) * slots - 1, snr + get(own, _BROKEN * field_blocks + block))
 
 
 @inline
@@ -266,9 +271,25 @@ def weigh(
 
 
 @inline
-def mark(line: Pointer, pixels: int, out: Pointer, blocks: int, plan: Plan) -> None:
-    """Give summed blocks the window's size, and the state of their own `line` of the ring."""
+def mark(
+    ring: Pointer,
+    starts: NDArray[np.int64],
+    span: tuple[int, int, int],
+    out: Pointer,
+    blocks: int,
+    plan: Plan,
+) -> None:
+    """Give summed blocks the window's size, and the mean SNR of its A-lines at their own depth.
+
+    `span` is the window's first A-line in the ring, the pixels' own, and the one after its last.
+    """
+    first, own, last = span
     slots = plan.groups * at.GROUP + 1
     for block in range(blocks):
-        put(out, block * at.SLOTS + at.PIXELS, full(pixels))
-        put(out, block * at.SLOTS + at.BROKEN, get(line, (block + 1) * slots - 1))
+        states, snr = shift(ring, ((block + 1) * slots - 1) * WIDTH), full(0)
+        for line in range(first, last):
+            snr = snr + get(shift(states, starts[line]), 0)
+        state = where(snr < math.inf, snr * (1 / (last - first)), _BRIGHT)
+        state = state + 0 * get(shift(states, starts[own]), 0)
+        put(out, block * at.SLOTS + at.PIXELS, full((last - first) * plan.window_z))
+        put(out, block * at.SLOTS + at.BROKEN, state)

@@ -94,6 +94,23 @@ def test_stray_pixels_above_the_threshold_are_no_tissue(field):
     assert np.isnan(psoct.cloude_pottier(field, separation=2, threshold=0.1).entropy).all()
 
 
+def test_the_dark_rim_of_a_depolarizer_does_not_read_as_pure():
+    rng = np.random.default_rng(0)
+    layer = media.tissue(rng, (200, 60), media.shares_for(0.85, "reciprocal"))
+    layer[:, 30:] = 0
+    entropy = psoct.cloude_pottier(media.noisy(rng, layer, 1e-3), separation=4, noise=1e-3).entropy
+    assert np.isfinite(entropy[:, :28]).all()
+    assert np.isnan(entropy[:, 31:]).mean() > 0.999
+    assert np.isnan(entropy[:, 30]).mean() > 0.6
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.01])
+def test_dark_speckle_makes_no_holes(noise):
+    rng = np.random.default_rng(0)
+    field = media.noisy(rng, media.tissue(rng, (200, 256), correlation=(0, 0.7)), noise)
+    assert np.isfinite(psoct.cloude_pottier(field, separation=4, noise=noise).entropy).all()
+
+
 def test_any_memory_layout_gives_the_same_and_is_left_alone(field):
     unaligned = np.frombuffer(b"-" + field.tobytes(), np.complex64, offset=1).reshape(field.shape)
     others = (
