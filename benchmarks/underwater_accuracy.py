@@ -32,15 +32,20 @@ def simulated():
         print(f"paper, one angle, d = {d_deg:g}: {error('one angle', 'paper', d_deg=d_deg)}")
 
 
-def real(folder):
-    images, clear, region = scenes.real_scene(folder)
+def blurred_schechner(images, region):
     i, q, u = stokes(images, polarizer_rows(REAL_ANGLES)).astype(float)
     in_region = [part[region].mean() for part in (i, q, u)]
-    schechner = in_region[0] * (q * in_region[1] + u * in_region[2]) / np.hypot(*in_region[1:]) ** 2
+    veil = in_region[0] * (q * in_region[1] + u * in_region[2]) / np.hypot(*in_region[1:]) ** 2
+    return i - gaussian_filter(veil, 30)
+
+
+def real(folder):
+    images, clear, region = scenes.real_scene(folder)
+    i = 2 * images.mean(axis=0)
     plain = {
         "untreated": i,
         "high-pass filter": scenes.detail(i),
-        "Schechner, backscatter blurred by 30 pixels": i - gaussian_filter(schechner, 30),
+        "Schechner, backscatter blurred by 30 pixels": blurred_schechner(images, region),
     }
     ours = {
         **{
@@ -57,6 +62,24 @@ def real(folder):
         whole, detail = scenes.correlations(image, clear)
         print(f"| {name} | {whole:.2f} / {detail:.2f} | {clipped:.1%} |")
     print(f"background_texture {ours['smooth'].background_texture:.0f}")
+    elsewhere(images, clear)
+
+
+def elsewhere(images, clear):
+    """The whole-image correlation in random crops, with random regions or found ones."""
+    rng, scores = np.random.default_rng(1), []
+    for _ in range(20):
+        h, w = (np.array(clear.shape) * rng.uniform(0.5, 1, 2)).astype(int)
+        y, x = rng.integers(np.subtract(clear.shape, (h, w)) + 1)
+        crop = np.s_[..., y : y + h, x : x + w]
+        region = np.zeros((h, w), bool)
+        y, x = rng.integers((h - 80, w - 80))
+        region[y : y + 80, x : x + 80] = True
+        results = [descatter(images[crop], REAL_ANGLES, background=r) for r in (region, None)]
+        pictures = [r.target for r in results] + [blurred_schechner(images[crop], region)]
+        scores.append([scenes.correlations(picture, clear[crop])[0] for picture in pictures])
+    for name, s in zip(("given", "found", "blurred Schechner"), np.transpose(scores), strict=True):
+        print(f"20 crops, {name}: {np.median(s):.2f} ({s.min():.2f} to {s.max():.2f})")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,8 @@ class Descattered:
     """Of the pixels outside `background`, those whose estimate had to be held between 0 and S0."""
     background_texture: float
     """The region's unevenness over its noise. Well above 1, it is not free of targets."""
+    saturated: Mask
+    """Where an integer image was at its type's limit, so that `target` is no measurement."""
 
 
 def descatter(
@@ -57,10 +59,13 @@ def descatter(
     `background` is a boolean mask of a target-free region; None finds one. `"schechner"` takes the
     target as unpolarized, `"paper"` as polarized at one angle, and `"smooth"` lets it have any
     polarization and takes the backscatter as smooth. Pixels that reach `saturation` are NaN.
+    Those at the limit of an integer type stay out of the fit, and are marked in `saturated`.
     """
+    images = np.asarray(images)
     rows = polarimetry.polarizer_rows(angles_deg)
     stokes = polarimetry.stokes(images, rows, saturation=saturation, threads=threads)
-    return Descatterer(method, threads=threads)(stokes, angles_deg, background)
+    full = images.max(axis=0) == np.iinfo(images.dtype).max if images.dtype.kind in "ui" else None
+    return Descatterer(method, threads=threads)(stokes, angles_deg, background, saturated=full)
 
 
 class Descatterer:
@@ -77,7 +82,12 @@ class Descatterer:
         self._recent: deque[Doubles] = deque(maxlen=memory)
 
     def __call__(
-        self, stokes: ArrayLike, angles_deg: ArrayLike, background: ArrayLike | None = None
+        self,
+        stokes: ArrayLike,
+        angles_deg: ArrayLike,
+        background: ArrayLike | None = None,
+        *,
+        saturated: Mask | None = None,
     ) -> Descattered:
         """`stokes` is `(3, y, x)`, from images at `angles_deg`."""
         stokes = np.require(stokes, np.float32, ["C", "W"])
@@ -86,19 +96,23 @@ class Descatterer:
                 f"the images must be (y, x), at least {SMALLEST_TILE} pixels each way, not "
                 f"{stokes.shape[1:]}. Give colour images one channel at a time"
             )
-        tiles = tile(stokes, self._threads)
+        if saturated is None or not saturated.any():
+            saturated, sound = np.zeros(stokes.shape[1:], bool), stokes
+        else:
+            sound = np.where(saturated, np.float32(np.nan), stokes)
+        tiles = tile(sound, self._threads)
         pools = Pools(tiles)
         given = background is not None
         mask = _checked(background, tiles.shape) if given else tiles.paint(pools.water())
         rows = polarimetry.polarizer_rows(angles_deg)
-        water = measure_water(stokes, tiles, mask, np.linalg.inv(rows.T @ rows).astype(float))
+        water = measure_water(sound, tiles, mask, np.linalg.inv(rows.T @ rows).astype(float))
         if not LEAST_POLARIZATION <= (p := float(np.hypot(*water.polarization))) <= 1.1:
             raise ValueError(
                 f"the backscatter's degree of polarization is {p:.3f}, and must be from "
                 f"{LEAST_POLARIZATION} to 1. Polarize the lamp, and check the angles and the "
                 "target-free region"
             )
-        k = least_information(stokes, mask, water.polarization) if self._method == "paper" else 0.0
+        k = least_information(sound, mask, water.polarization) if self._method == "paper" else 0.0
         polarization, k = self._steadied(water.polarization, k)
         p = float(np.hypot(*polarization))
 
@@ -119,6 +133,7 @@ class Descatterer:
             k if self._method == "paper" else None,
             clipped / max(counted, 1),
             water.texture,
+            saturated,
         )
 
     def _steadied(self, polarization: Doubles, k: float) -> tuple[Doubles, float]:

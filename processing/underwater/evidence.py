@@ -20,6 +20,7 @@ import numpy as np
 
 from stokesd.processing.underwater.pools import Pools
 from stokesd.processing.underwater.tiles import Doubles, Mask, Tiles
+from stokesd.processing.underwater.trust import trust
 from stokesd.processing.underwater.water import Water
 
 _FLOOR = 0.003
@@ -125,7 +126,7 @@ class Scene:
                 turning = (turning + _neighbourly(turning)) / 2
             doubt = 2 * self._w_noise / power + _UNSEEN * turning + (0.1 * change.real) ** 2
             step = light * change.real
-            weight = _trust(
+            weight = trust(
                 target[there] - target[here] - step, light**2 * doubt + (_FLOOR / 3) ** 2, both
             )
             yield Evidence(self.intensity[there] - self.intensity[here] - step, weight)
@@ -136,7 +137,7 @@ class Scene:
         value = np.where(self.bare, self.intensity, water.intensity)
         share = np.where(self.bare, 1.0, water.share**2)
         variance = _FLOOR**2 + water.noise[0, 0] / self._pixels
-        weight = share * _trust(value - veil, np.full_like(veil, variance), share > 0)
+        weight = share * trust(value - veil, np.full_like(veil, variance), share > 0)
         of_i = np.sqrt(weight.sum() * variance / share.sum())
         # A drift of P in the region goes on beyond it, and must be small beside the targets' w.
         signal = mean_of((self._w**2).sum(axis=0), self.occupied) + 1e-12
@@ -152,9 +153,7 @@ class Scene:
         step = (direction * (self._w - self._slope * size)).sum(axis=0) / information
         value = self.intensity - size - step
         variance = 1 / information + _FLOOR**2
-        return Evidence(
-            value, _trust(value - veil, variance, self._textured & (information > 1e-6))
-        )
+        return Evidence(value, trust(value - veil, variance, self._textured & (information > 1e-6)))
 
     def _of_material(self, target: Doubles, size: Doubles, c: Doubles) -> Evidence:
         c = c[:, None, None]
@@ -165,7 +164,7 @@ class Scene:
         information = np.maximum((direction * c).sum(axis=0), 1e-9)
         direction /= information
         seen = (direction * self._w).sum(axis=0)
-        weight = _trust(target - seen, 1 / information + _FLOOR**2, self.occupied)
+        weight = trust(target - seen, 1 / information + _FLOOR**2, self.occupied)
         extras = np.concatenate([-direction * size, np.zeros((1, *size.shape))])
         return Evidence(self.intensity - seen - size, weight, extras)
 
@@ -175,7 +174,7 @@ class Scene:
         extras[2] = 1
         if trial:
             return Evidence(self.intensity, self.occupied * 100 / target.size, extras)
-        return Evidence(self.intensity, _trust(target - level, variance, self.occupied), extras)
+        return Evidence(self.intensity, trust(target - level, variance, self.occupied), extras)
 
     def _within_bounds(self, veil: Doubles) -> Evidence:
         """A tile that B has just left holds it in place for a while, or B would swing back."""
@@ -184,26 +183,6 @@ class Scene:
         pressed = self._valid * (excess > 0) * _PUSH / np.maximum(excess, 0.02)
         self._hold = np.maximum(pressed, 0.5 * self._hold)
         return Evidence(allowed, self._hold)
-
-
-def _trust(residual: Doubles, variance: Doubles, counted: Mask) -> Doubles:
-    """Inverse variances, lowered for outliers, for a poor fit, and for errors that tiles share."""
-    if not counted.any():
-        return np.zeros_like(residual)
-    z = np.where(counted, residual / np.sqrt(variance), 0.0)
-    excess = max(float(np.median(z[counted] ** 2)) / 0.455, 1.0)
-    robust = 1 / (1 + z * z / (9 * excess))
-    z *= robust
-    shared = 1.0
-    for a, b, both in (
-        (z[1:], z[:-1], counted[1:] & counted[:-1]),
-        (z[:, 1:], z[:, :-1], counted[:, 1:] & counted[:, :-1]),
-    ):
-        # Residuals far inside their stated errors say nothing of how those are shared.
-        power = ((a * a + b * b) * both).sum() / 2 + 0.1 * excess * both.sum() + 1e-9
-        likeness = max(float((a * b).sum() / power), 0.0)
-        shared *= (1 + likeness) / (1 - likeness)
-    return np.asarray(counted * robust / (variance * excess * shared))
 
 
 def mean_of(values: Doubles, counted: Mask) -> float:
@@ -223,7 +202,6 @@ def _divide(matrix: Doubles, vector: Doubles) -> Doubles:
 
 def _neighbourly(values: Doubles) -> Doubles:
     """The mean of the four tiles around each."""
-    wide = np.pad(values, [(0, 0)] * (values.ndim - 2) + [(1, 1), (1, 1)], "edge")
-    return (
-        wide[..., 2:, 1:-1] + wide[..., :-2, 1:-1] + wide[..., 1:-1, 2:] + wide[..., 1:-1, :-2]
-    ) / 4
+    y, x = (np.arange(-1, length + 1).clip(0, length - 1) for length in values.shape[-2:])
+    down, across = values.take(y, axis=-2), values.take(x, axis=-1)
+    return (down[..., 2:, :] + down[..., :-2, :] + across[..., 2:] + across[..., :-2]) / 4

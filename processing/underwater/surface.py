@@ -19,6 +19,14 @@ def _basis(pixels: NDArray[Any], length: int) -> Doubles:
     return np.asarray(np.sin(np.pi * place[:, None] * _ORDERS))
 
 
+def solve_normal(matrix: Doubles, right: Doubles) -> Doubles:
+    """Solve normal equations. Only the upper triangle of `matrix` is read, and it is used up."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, right, check_finite=False), np.float64)
+
+
 class Grid:
     """Places at which a surface is read, by its basis functions along y and x."""
 
@@ -28,11 +36,9 @@ class Grid:
             (b[:, :, None] * b[:, None, :]).reshape(len(b), _ORDERS.size**2) for b in (y, x)
         )
 
-    def normal(self, weights: Doubles) -> Doubles:
-        """The normal matrix of weighted values."""
-        n = _ORDERS.size
-        matrix = (self._yy.T @ weights @ self._xx).reshape(n, n, n, n).transpose(0, 2, 1, 3)
-        return matrix.reshape(n * n, n * n)
+    def products(self, weights: Doubles) -> Doubles:
+        """The elements of the normal matrix of weighted values, for `Surface.normal`."""
+        return self._yy.T @ weights @ self._xx
 
     def project(self, values: Doubles) -> Doubles:
         return (self._y.T @ values @ self._x).reshape(*values.shape[:-2], -1)
@@ -55,12 +61,19 @@ class Surface:
         """From each tile to the next, down and across."""
         frequency = np.add.outer(_ORDERS**2, _ORDERS**2).ravel() * (np.pi / _DOMAIN) ** 2
         spectrum = (1 + _LENGTH**2 * frequency / (2 * _SMOOTHNESS)) ** -(_SMOOTHNESS + 1)
-        self.prior: Doubles = np.diag(spectrum.sum() / spectrum / 4)
-        """The inverse covariance of the coefficients."""
+        self.prior: Doubles = spectrum.sum() / spectrum / 4
+        """The inverse variance of each coefficient."""
+
+    def normal(self, products: Doubles) -> Doubles:
+        """The normal matrix, with the prior."""
+        n = _ORDERS.size
+        matrix = products.reshape(n, n, n, n).transpose(0, 2, 1, 3).reshape(n * n, n * n)
+        matrix.flat[:: n * n + 1] += self.prior
+        return matrix
 
     def fit(self, values: Doubles, weights: Doubles) -> Doubles:
-        matrix = self.tiles.normal(weights) + self.prior
-        return np.asarray(np.linalg.solve(matrix, self.tiles.project(weights * values)), np.float64)
+        matrix = self.normal(self.tiles.products(weights))
+        return solve_normal(matrix, self.tiles.project(weights * values))
 
     def on_pixels(self, coefficients: Doubles) -> Floats:
         y, x = (_basis(np.arange(length, dtype=float), length) for length in self._shape)

@@ -174,6 +174,16 @@ def test_missing_saturated_and_dead_pixels_do_not_spread(method):
     assert distortion(target[~lost & ~dead], truth[~lost & ~dead]) < 4
 
 
+def test_full_8_bit_pixels_are_marked_and_do_not_spoil_the_rest():
+    images, truth, strip = scene("patches", 1)
+    counts = np.rint(600 * images).clip(0, 255).astype(np.uint8)
+    result = descatter(counts, ANGLES, background=strip)
+    lost = (counts == 255).any(axis=0)
+    assert lost.mean() > 0.1
+    np.testing.assert_array_equal(result.saturated, lost)
+    assert distortion(result.target[~lost] / 600, truth[~lost]) < 5
+
+
 def test_threads_change_nothing():
     images, _, _ = scene("patches", 0, size=500)
     one, three = (descatter(images, ANGLES, threads=threads).target for threads in (1, 3))

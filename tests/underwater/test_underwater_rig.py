@@ -117,3 +117,23 @@ def test_a_real_folder_named_by_angle_is_processed(real_data, tmp_path, every):
     process(config, tmp_path / "out.zarr")
     (found,) = open_recording(tmp_path / "out.zarr")["descattered"][:]
     np.testing.assert_array_equal(found, descatter(real_scene(folder)[0][::every], angles).target)
+
+
+def test_the_real_mosaic_keeps_its_polarization_though_it_cannot_be_descattered(
+    real_data, tmp_path
+):
+    frame, config = real_data / "polarization-mosaic/polarizer_IMX250MZR.png", tmp_path / "rig.toml"
+    config.write_text(
+        f"""rig = "underwater"
+        devices.replay = {{ driver = "replay", path = '{frame}' }}
+        processing.polarizer = "mosaic"
+        """
+    )
+    process(config, tmp_path / "out.zarr", products=COMPUTED)
+    out = open_recording(tmp_path / "out.zarr")
+    discs = [out["aolp"][0][530:580, x // 2 - 25 : x // 2 + 25] for x in (390, 1000, 1620, 2180)]
+    assert np.degrees(np.median(discs, axis=(1, 2))) == pytest.approx(
+        [83.3, 43.6, 175.1, 135.6], abs=1
+    )
+    assert np.isnan(out["descattered"][0]).all()
+    assert "degree of polarization" in out["descattered"].entry(0).meta["problem"]
