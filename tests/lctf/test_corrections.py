@@ -209,7 +209,7 @@ def test_automatic_exposure_leaves_room_for_noise_at_later_angles():
     exposures = Exposures(Sweep(), (1e-5, 1), 4095)
     assert exposures.suits(0, np.full((9, 9), 500), first=False)
     assert not exposures.suits(0, np.full((9, 9), 4050), first=False)
-    assert exposures[0] == pytest.approx(0.007, rel=0.02)
+    assert exposures[0] == pytest.approx(0.008, rel=0.02)
 
 
 def test_swapped_axes_flip_s3_until_a_circular_reference_is_seen():

@@ -270,7 +270,7 @@ def test_the_demo_repeats_keeps_the_latest_and_gives_way(tmp_path):
 
 
 def test_through_the_wire_a_cube_is_true_only_after_calibration(tmp_path):
-    """Shot noise alone leaves 0.018 in a pixel of single frames, so four are averaged."""
+    """Shot noise alone leaves 0.015 in a pixel of single frames, so four are averaged."""
     calibrated, uncalibrated, _ = accuracy(tmp_path, (400, 400), time_scale=100, average=4)
     assert calibrated.pixel < 0.01 < uncalibrated.pixel
     assert calibrated.patch < 0.003 < uncalibrated.patch

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from stokesd.protocol.sweep import Sweep
 
 _FIRST_GUESS_S = 0.01
-_AIM, _DIM, _BRIGHT = 0.7, 0.5, 0.92
+_AIM, _DIM, _BRIGHT = 0.8, 0.65, 0.92
 """Where the highlights should be at a band's first angle, as parts of the camera's range."""
 _SPARED = 0.9995
 """Hot pixels and glints above this quantile may saturate, and are masked."""
