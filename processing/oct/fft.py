@@ -211,7 +211,7 @@ def begin(lines: Pointer, real: bool, window: Any, plan: Any, work: Pointer) -> 
                 put_cell(spare, j, _windowed(lines, real, window, j))
             else:
                 put_cell(spare, j, pair(full(0), 0))
-        _passes(spare, np.bool_(False), plan.chirps[stage], plan, work)
+        _passes(spare, bool(0), plan.chirps[stage], plan, work)  # A literal would compile it twice.
 
 
 @inline

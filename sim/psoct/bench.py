@@ -39,10 +39,6 @@ class PsOctBench:
     def frame_rate_hz(self) -> float:
         return self.settings.line_rate_hz / self.settings.a_lines
 
-    @property
-    def a_lines_per_place(self) -> int:
-        return self.settings.a_lines // self.settings.positions
-
     def frame(self, view: View = _FIRST) -> Array:
         return self._kept(self._essence(view))
 
