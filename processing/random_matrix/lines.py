@@ -23,13 +23,16 @@ def _line(lines: NDArray[Any], x: int) -> Any:
 def gram_band(lines: Floats, band: Fields, start: int, stop: int) -> None:
     """`band[x, d]` is the sum over depth of `a[x] conj(a[x + d])`: every window's Gram matrix."""
     turned = np.empty(lines.shape[1], np.float32)
+    # A plain pass first, which brings the lines into the cache faster than the products would.
+    for x in range(start, stop):
+        a, power = lines[x], np.float32(0)
+        for k in range(a.size):
+            power += a[k] * a[k]
+        band[x, 0] = power
     for x in range(start, stop):
         a = lines[x]
-        power = np.float32(0)
         for z in range(a.size // 2):
             turned[2 * z], turned[2 * z + 1] = a[2 * z + 1], -a[2 * z]
-            power += a[2 * z] * a[2 * z] + a[2 * z + 1] * a[2 * z + 1]
-        band[x, 0] = power
         for lag in range(1, band.shape[1], _GROUP - 1):
             y = x + lag
             b0, b1, b2 = _line(lines, y), _line(lines, y + 1), _line(lines, y + 2)

@@ -170,3 +170,10 @@ def test_the_real_scans_are_undersampled_and_keep_their_tissue(real_data):
         tissue, power = np.s_[:, 20:200], np.sum(abs(lines[:, 20:200]) ** 2)
         assert np.sum(abs(ballistic(lines)[tissue]) ** 2) > 0.95 * power
         assert np.sum(abs(ballistic(lines, rank=1)[tissue]) ** 2) < 0.7 * power
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_seams_between_blocks_do_not_show(threads):
+    _, lines = scan(8, jitter=1, shape=(390, 2048))
+    found = ballistic(lines, rank=1, threads=threads)
+    np.testing.assert_allclose(found, fixed_rank(lines), atol=1e-4)
