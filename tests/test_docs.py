@@ -26,6 +26,8 @@ def test_every_link_leads_somewhere_and_every_page_is_linked():
 
 
 def test_the_processing_example_prints_what_it_says(capsys):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)[1])
+    exec(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text("utf-8"), re.S)[1], {}
+    )
     printed = [float(word) for word in capsys.readouterr().out.split()]
     assert printed == pytest.approx([0.4, 0], abs=1e-3)
