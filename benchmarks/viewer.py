@@ -53,14 +53,15 @@ def measure(quick: bool) -> Iterable[Row]:
         groups.append([main, *main.children(recursive=True)])
 
         browser.evaluate("paints.length = 0")
+        before = client.status().counters.processed
         cores = _cores_used(seconds, *groups)
+        processed_hz = (client.status().counters.processed - before) / seconds
         paints = until(lambda: browser.evaluate("paints.length > 1 && paints"))
         rate_hz = 1000 * (len(paints) - 1) / (paints[-1]["at"] - paints[0]["at"])
         latencies = sorted(paint["latency_ms"] for paint in paints)
         median, late = statistics.median(latencies), latencies[len(latencies) * 95 // 100]
         size = f"{SIZE}, {LINE_RATE_HZ:,} A-lines/s"
-        acquired_hz = client.status().frame_rate_hz
-        yield Row("Frames painted", "viewer", size, f"{rate_hz:.1f} /s, of {acquired_hz:.1f}")
+        yield Row("Frames painted", "viewer", size, f"{rate_hz:.1f} /s, of {processed_hz:.1f}")
         yield Row("Acquisition to paint", "viewer", size, f"{median:.0f} ms; 95%: {late:.0f} ms")
         used = "daemon {:.2f}, viewer {:.2f}, browser {:.2f} cores".format(*cores)
         yield Row("Visible tab", "viewer", size, used)
