@@ -13,10 +13,13 @@ from dataclasses import dataclass
 from stokesd.daemon.compile_progress import compile_progress
 from stokesd.daemon.config import Config
 from stokesd.daemon.host import Host
+from stokesd.daemon.memory import release_spare_memory
 from stokesd.protocol import CommandError
 from stokesd.protocol.commands import by_reason
 
 log = logging.getLogger(__name__)
+
+RELEASE_INTERVAL_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,12 @@ def live(config: Config, plan: Plan) -> None:
             log.info("idle; `stokesd start` begins a run")
         if plan.viewer_port is not None:
             stack.enter_context(_viewer(host, plan.viewer_port))
+        released_at = time.monotonic()
         while not (signalled or host.exiting.is_set() or (plan.frames and host.ends)):
             time.sleep(0.05)
+            if time.monotonic() > released_at + RELEASE_INTERVAL_S:
+                release_spare_memory()
+                released_at = time.monotonic()
         log.info("shutting down")
     if plan.frames and host.ends and host.ends[0].outcome == "failed":
         raise CommandError("device", f"the run failed: {host.ends[0].reason}")

@@ -22,6 +22,7 @@ import psutil
 
 from stokesd.daemon.acquisition import Acquisition
 from stokesd.daemon.launch import DaemonProcess
+from stokesd.daemon.lifetime import RELEASE_INTERVAL_S
 from stokesd.daemon.wire_rig import WireRig
 from stokesd.drivers.kinds import FrameFormat
 from stokesd.protocol import Calibration, CommandError, RunEnd, open_recording
@@ -197,12 +198,12 @@ class Soak:
             with suppress(CommandError):
                 self.client.start()
             time.sleep(0.2)
-        time.sleep(1.5)
+        time.sleep(RELEASE_INTERVAL_S + 1.5)
         process, samples = psutil.Process(self.daemon.process.pid), []
-        for _ in range(10):
+        for _ in range(20):
             samples.append(process.memory_info().rss / 1e6)
             time.sleep(0.05)
-        return min(samples)
+        return np.median(samples)
 
 
 def soak(seconds, folder, seed=0, rounds=3):

@@ -12,8 +12,16 @@ from stokesd.protocol.events import unpack_event
 from stokesd.protocol.frames import unpack_frame
 
 HEADER = {
-    "v": 1, "run": "r", "seq": 4, "index": 2, "time_ns": 10**18, "unit": "", "meta": {},
-    "dtype": "<u2", "shape": [1, 2], "dims": ["y", "x"],
+    "v": 1,
+    "run": "r",
+    "seq": 4,
+    "index": 2,
+    "time_ns": 10**18,
+    "unit": "",
+    "meta": {},
+    "dtype": "<u2",
+    "shape": [1, 2],
+    "dims": ["y", "x"],
 }
 PAYLOAD = b"\x01\x00\x00\x01"
 PLAIN = st.recursive(
