@@ -22,6 +22,8 @@ from tests.psoct.oracle import baseline
 PRODUCTS = ("entropy", "retardation")
 BASELINE = "NumPy/SciPy chain"
 FLOOD_HZ = 250_000
+FLYBACK = 1.25
+"""Sweeps of the source for each A-line that the demo's scan delivers."""
 
 
 def baseline_rate():
@@ -38,9 +40,11 @@ def baseline_rate():
     return raw.shape[1] / race(chain, seconds=0)[0]
 
 
-def demo(line_rate, *settings):
+def demo(delivered_hz, *settings):
     overrides = [word for setting in settings for word in ("--set", setting)]
-    return DaemonProcess("demo", "--no-viewer", "--line-rate", str(line_rate), *overrides)
+    return DaemonProcess(
+        "demo", "--no-viewer", "--line-rate", str(delivered_hz * FLYBACK), *overrides
+    )
 
 
 def watch(daemon, seconds, products=PRODUCTS):

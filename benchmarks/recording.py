@@ -20,7 +20,7 @@ from benchmarks.harness import Row
 from stokesd.daemon.acquisition import Acquisition
 from stokesd.daemon.config import parse_config
 from stokesd.daemon.host import Host
-from stokesd.daemon.offline.allocator import reuse_freed_memory
+from stokesd.daemon.memory import reuse_freed_memory
 from stokesd.daemon.offline.job import plan_job
 from stokesd.daemon.offline.runner import run_job
 from stokesd.drivers.kinds import RawFrame

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from stokesd.drivers.kinds import FrameFormat
-from stokesd.protocol import Calibration
+from stokesd.protocol import Calibration, Header
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,20 @@ class Product:
     """Plain values, laid over the acquisition's. `spacing_um` maps dimensions to pixel sizes."""
     sources: tuple[int, ...] = ()
     """The `seq` of every acquisition in it, if there are several."""
+
+    def on_wire(self, **fields: Any) -> tuple[Header, NDArray[Any]]:
+        """Its header, which `fields` complete, and its array in C order and little-endian."""
+        data = np.asarray(self.data, self.data.dtype.newbyteorder("<"), order="C")
+        header = Header(
+            sources=self.sources,
+            dtype=data.dtype.str,
+            shape=data.shape,
+            dims=self.dims,
+            unit=self.unit,
+            meta=dict(self.meta),
+            **fields,
+        )
+        return header, data
 
 
 class Processor(Protocol):

@@ -1,14 +1,26 @@
-"""Giving back the memory that bursts leave behind."""
+"""Keeping the memory of one frame for the next, and giving back what bursts leave behind."""
 
 import ctypes
 import gc
 import platform
 
-_LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def reuse_freed_memory() -> None:
+    """glibc gives freed arrays back to the system, which then clears each page for the next frame.
+
+    That can take as long as a kernel. This holds for the whole process, and leaves its peak as is.
+    """
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**28)
+        _GLIBC.mallopt(_M_TOP_PAD, 2**26)
 
 
 def release_spare_memory() -> None:
     """glibc keeps each thread's peak for good: that of a stalled subscriber, or a disk's queue."""
     gc.collect()
-    if _LIBC:
-        _LIBC.malloc_trim(0)
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from stokesd.daemon.acquisition import Acquisition, Product
 from stokesd.daemon.network import Network
-from stokesd.protocol import Event, Header
+from stokesd.protocol import Event
 from stokesd.protocol.events import EVENTS_TOPIC
-from stokesd.protocol.frames import pack_header, wire_array
+from stokesd.protocol.frames import pack_header
 from stokesd.protocol.packing import pack
 
 log = logging.getLogger(__name__)
@@ -71,20 +71,13 @@ class Publisher:
         together = tuple(product.name for product in products)
         messages = []
         for product in products:
-            data = wire_array(product.data)
-            header = Header(
+            header, data = product.on_wire(
                 instance=self.instance,
                 run=run,
                 seq=acquisition.seq,
-                sources=product.sources,
                 index=next(self._index[product.name]),
                 together=together,
                 time_ns=acquisition.time_ns,
-                dtype=data.dtype.str,
-                shape=data.shape,
-                dims=product.dims,
-                unit=product.unit,
-                meta=dict(product.meta),
             )
             messages.append((product.name, pack_header(header), data))
         self._room.acquire()

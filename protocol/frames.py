@@ -59,11 +59,6 @@ class Frame:
         return self.header.meta
 
 
-def wire_array(data: NDArray[Any]) -> NDArray[Any]:
-    """`data` in C order and little-endian; copied only if it is not."""
-    return np.asarray(data, dtype=data.dtype.newbyteorder("<"), order="C")
-
-
 def pack_header(header: Header) -> bytes:
     return pack(vars(header))
 

@@ -53,6 +53,7 @@ class Model:
     def load(cls, path: Path) -> Self:
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file) as entries:
+                assert entries.zip is not None
                 if sum(member.file_size for member in entries.zip.infolist()) > _MAX_BYTES:
                     raise ValueError(f"it holds more than {_MAX_BYTES >> 20} MiB")
                 arrays = dict(entries)

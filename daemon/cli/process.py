@@ -19,7 +19,7 @@ from stokesd.daemon.cli.offline_options import (
     sole_recording,
 )
 from stokesd.daemon.compile_progress import compile_progress
-from stokesd.daemon.offline.allocator import reuse_freed_memory
+from stokesd.daemon.memory import reuse_freed_memory
 from stokesd.daemon.offline.job import plan_job
 from stokesd.daemon.offline.output import is_done, output_path
 from stokesd.daemon.offline.runner import run_job

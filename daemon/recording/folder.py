@@ -9,7 +9,6 @@ import numpy as np
 from stokesd.daemon.acquisition import Product
 from stokesd.daemon.offline.preview import Preview
 from stokesd.protocol import CommandError
-from stokesd.protocol.frames import Header, wire_array
 from stokesd.protocol.recording import is_recording, list_recordings, open_recording
 from stokesd.protocol.recording_commands import Fetch
 
@@ -86,17 +85,10 @@ def fetch(path: Path, args: Fetch, preview: Preview) -> dict[str, Any]:
         meta = dict(entry.meta)
         sources = meta.pop("sources", ())
         product = Product(track.name, track[index], track.dims, track.unit, meta, sources)
-    data = wire_array(product.data)
-    header = Header(
+    header, data = product.on_wire(
         run=recording.attributes.get("run", recording.id),
         seq=entry.seq,
-        sources=product.sources,
         index=index,
         time_ns=entry.time_ns,
-        dtype=data.dtype.str,
-        shape=data.shape,
-        dims=product.dims,
-        unit=product.unit,
-        meta=dict(product.meta),
     )
     return {"header": header.model_dump(), "payload": data.tobytes(), "frames": len(track)}

@@ -21,13 +21,14 @@ def analyzer_rows(
     c, s = np.cos(2 * theta), np.sin(2 * theta)
     retarded = across * np.cos(delta)
     columns = [np.ones_like(c), along * c - retarded * s, along * s + retarded * c]
-    return 0.5 * np.stack([*columns, across * np.sin(delta)], axis=-1)
+    return np.stack([*columns, across * np.sin(delta)], axis=-1, dtype=np.float64) / 2
 
 
 def polarizer_rows(polarizer_deg: ArrayLike) -> NDArray[np.float64]:
     """The `(n, 3)` measurement matrix of a linear polarizer alone, which cannot see S3."""
     (alpha,) = _radians(polarizer_deg)
-    return 0.5 * np.stack([np.ones_like(alpha), np.cos(2 * alpha), np.sin(2 * alpha)], axis=-1)
+    columns = [np.ones_like(alpha), np.cos(2 * alpha), np.sin(2 * alpha)]
+    return np.stack(columns, axis=-1, dtype=np.float64) / 2
 
 
 def reduction(rows: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -86,14 +86,15 @@ def find_shift(reference: ArrayLike, image: ArrayLike) -> NDArray[np.float64]:
             # Noise also gives slopes, but two images of noise do not explain each other.
             if np.std(values - terms @ solution) > 0.3 * np.std(values):
                 break
-            return shift
+            return np.asarray(shift, np.float64)
     raise ValueError("the images have too little detail in common to measure their shift")
 
 
 def wedge_shift(wedge_px: ArrayLike, waveplate_deg: ArrayLike) -> NDArray[np.float64]:
     """The `(..., 2)` shifts at these angles. A wedged plate moves the image round an ellipse."""
     theta = np.radians(np.asarray(waveplate_deg, dtype=float))
-    return np.stack([np.cos(theta), np.sin(theta)], axis=-1) @ np.asarray(wedge_px, dtype=float)
+    circle = np.stack([np.cos(theta), np.sin(theta)], axis=-1)
+    return np.asarray(circle @ np.asarray(wedge_px), np.float64)
 
 
 def fit_wedge(images: ArrayLike, waveplate_deg: ArrayLike) -> tuple[NDArray[np.float64], float]:

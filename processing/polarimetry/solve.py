@@ -138,7 +138,7 @@ def _maps(names: tuple[str, ...], asked: Collection[str], pixels: int) -> dict[s
 
 def _real(values: ArrayLike, what: str) -> NDArray[Any]:
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float32).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float32), np.nan)
     array = np.asarray(values)
     if array.dtype.kind not in "uif":
         raise ValueError(f"{what} must hold real numbers, not {array.dtype}")
