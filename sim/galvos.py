@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,21 @@ class Motion:
     gate_from_s: float = 0.0
     """When the gate output was switched on."""
     end_s: float = math.inf
+    orders: dict[tuple[int, int], NDArray[np.intp] | None] = field(default_factory=dict)
+    """What `order` gave, since it takes longer than all the rest of a simulated frame."""
+
+    def order(self, first: int, turns: int) -> NDArray[np.intp] | None:
+        """The bench's A-lines under a gate that opens at point `first`; None if in place."""
+        order = np.arange(self.gated)
+        x, y = self.path_mm.take(first + order, axis=1, mode="wrap")
+        step = float(np.median(np.diff(x)))
+        # A bench draws a straight line along the fast axis; other paths get that line as it is.
+        if step == 0 or np.median(np.abs(np.diff(y))) > 1e-3 * abs(step):
+            return None
+        middle = (self.path_mm[0].max() + self.path_mm[0].min()) / 2
+        columns = np.rint((x - middle) / abs(step) + (self.gated - 1) / 2).astype(np.intp)
+        columns = columns.clip(0, self.gated - 1) // turns * turns + order % turns
+        return None if np.array_equal(columns, order) else np.asarray(columns)
 
     def points_at(self, time_s: float) -> int:
         return max(int((min(time_s, self.end_s) - self.start_s) / self.point_s), 0)
@@ -117,22 +132,14 @@ class Galvos:
         """
         if motion.gated != frame.shape[-2] or motion.gated < 3:
             return frame
-        gate = (index + 1) * motion.period + np.arange(-motion.gated, 0)
         lag = round(self.lag_s * self._table.time_scale / motion.point_s)
-        x, y = motion.path_mm.take(gate - lag, axis=1, mode="wrap")
-        step = float(np.median(np.diff(x)))
-        # A bench draws a straight line along the fast axis; other paths get that line as it is.
-        if step == 0 or np.median(np.abs(np.diff(y))) > 1e-3 * abs(step):
-            return frame
-        middle = (motion.path_mm[0].max() + motion.path_mm[0].min()) / 2
-        columns = np.rint((x - middle) / abs(step) + (motion.gated - 1) / 2).astype(int)
+        first = ((index + 1) * motion.period - motion.gated - lag) % motion.path_mm.shape[1]
         states = getattr(getattr(self._table.bench, "settings", None), "input_states", None)
-        order, turns = np.arange(motion.gated), 2 if states == "alternating" else 1
-        columns = columns.clip(0, motion.gated - 1) // turns * turns + order % turns
-        if np.array_equal(columns, order):
-            return frame
-        seen: NDArray[Any] = frame.take(columns, axis=-2)
-        return seen
+        gate = first, 2 if states == "alternating" else 1
+        if gate not in motion.orders:
+            motion.orders[gate] = motion.order(*gate)
+        columns = motion.orders[gate]
+        return frame if columns is None else frame.take(columns, axis=-2)
 
     def _playing_at(self, time_s: float) -> NDArray[np.float64]:
         return self._playing_mm[:, self.motions[-1].points_at(time_s) % self._playing_mm.shape[1]]
