@@ -21,7 +21,7 @@ from tests.psoct.oracle import baseline
 
 PRODUCTS = ("entropy", "retardation")
 BASELINE = "NumPy/SciPy chain"
-FLOOD_HZ = 250_000
+FLOOD_HZ = 120_000
 FLYBACK = 1.25
 """Sweeps of the source for each A-line that the demo's scan delivers."""
 

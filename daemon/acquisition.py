@@ -58,8 +58,8 @@ class Processor(Protocol):
     def process(self, acquisition: "Acquisition", wanted: frozenset[str]) -> Iterable[Product]:
         """The `wanted` products that this acquisition completes, each at most once.
 
-        Called in order, from one thread, and also when nothing is wanted. Live view may skip
-        acquisitions. `raw` is never asked of a processor.
+        Called in order, and also when nothing is wanted; with no lookback, calls may overlap.
+        Live view may skip acquisitions. `raw` is never asked of a processor.
         """
 
 

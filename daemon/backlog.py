@@ -29,7 +29,7 @@ class Backlog:
         self._jobs: deque[Job] = deque()
         self._bytes = 0
         self._closed = False
-        self._acquired = self._processed = self._working = 0
+        self._acquired = self._processed = self._taken = self._done = 0
         self._dropped: Counter[str] = Counter()
 
     def counters(self) -> Counters:
@@ -38,7 +38,7 @@ class Backlog:
                 acquired=self._acquired,
                 processed=self._processed,
                 dropped=dict(self._dropped),
-                in_flight=len(self._jobs) + self._working,
+                in_flight=len(self._jobs) + self._taken - self._done,
             )
 
     def lost(self, count: int) -> None:
@@ -65,21 +65,27 @@ class Backlog:
             self._changed.notify_all()
             return True
 
-    def take(self) -> Job | None:
-        """The next job, to be answered with `done`; None once closed and empty."""
+    def take(self) -> tuple[int, Job] | None:
+        """The next job and its turn, to be answered with `done`; None once closed and empty."""
         with self._changed:
             self._changed.wait_for(lambda: self._jobs or self._closed)
             if not self._jobs:
                 return None
             job = self._jobs.popleft()
             self._bytes -= job.acquisition.data.nbytes
-            self._working = 1
+            self._taken += 1
             self._changed.notify_all()
-            return job
+            return self._taken - 1, job
+
+    def wait_for_turn(self, turn: int) -> None:
+        """Until every earlier job is done."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._done == turn)
 
     def done(self, failed: bool) -> None:
         with self._changed:
-            self._working = 0
+            self._done += 1
+            self._changed.notify_all()
             if failed:
                 self._dropped["error"] += 1
             else:

@@ -1,4 +1,4 @@
-"""One run: a thread that acquires, and a thread that processes."""
+"""One run: a thread that acquires, and threads that process."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from stokesd.daemon.acquisition import Acquisition
 from stokesd.daemon.backlog import Backlog, Job
 from stokesd.daemon.ports import RunInfo, Source
 from stokesd.drivers.kinds import DeviceError, Interrupted, RawFrame
+from stokesd.processing.threads import sharing_cores, usable_cores
 from stokesd.protocol import Fault, RunEnd, RunStart
 from stokesd.protocol.events import Outcome
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RATE_WINDOW_S = 3.0
+OVERLAP = 2
+"""Frames in process at once. The second keeps the cores busy between the first one's kernels."""
 
 
 class Run:
@@ -73,11 +76,16 @@ class Run:
         return (len(times) - 1) / span if span else 0.0
 
     def _run(self) -> None:
-        processing = threading.Thread(target=self._process_all, name="process", daemon=True)
-        processing.start()
+        processing = [
+            threading.Thread(target=self._process_all, name="process", daemon=True)
+            for _ in range(min(OVERLAP, self._host.config.threads or usable_cores()))
+        ]
+        for thread in processing:
+            thread.start()
         outcome, reason = self._acquire_all()
         self.backlog.close()
-        processing.join()
+        for thread in processing:
+            thread.join()
         counters = self.backlog.counters()
         if self._last_error and outcome == "completed" and self.info.lossless:
             outcome, reason = "failed", self._last_error
@@ -125,15 +133,22 @@ class Run:
             taps.each(lambda tap: tap.unprocessed(acquisition, reason), job.needs)
 
     def _process_all(self) -> None:
-        while job := self.backlog.take():
-            self.backlog.done(failed=not self._process(job))
+        while taken := self.backlog.take():
+            self.backlog.done(failed=not self._process(*taken))
 
-    def _process(self, job: Job) -> bool:
+    def _process(self, turn: int, job: Job) -> bool:
+        """Frames that depend on no others may overlap. All are delivered in order."""
         host, acquisition = self._host, job.acquisition
+        if acquisition.setup.processor.lookback != 0:
+            self.backlog.wait_for_turn(turn)
         began = time.perf_counter()
         try:
-            live = host.subscribed_products()
-            products = acquisition.products(live.union(*job.needs.values()))
+            try:
+                live = host.subscribed_products()
+                with sharing_cores():
+                    products = acquisition.products(live.union(*job.needs.values()))
+            finally:
+                self.backlog.wait_for_turn(turn)
             host.publisher.publish(self.id, acquisition, [p for p in products if p.name in live])
         except Exception as error:
             reason = f"processing failed: {error}"

@@ -5,11 +5,14 @@ GIL and run on one shared pool.
 """
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from itertools import pairwise
 
 _POOL = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="kernel")
+_SHARERS: set[int] = set()
 
 
 def usable_cores() -> int:
@@ -17,6 +20,16 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@contextmanager
+def sharing_cores() -> Iterator[None]:
+    """Threads that are inside this at the same time divide the cores between them."""
+    _SHARERS.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _SHARERS.discard(threading.get_ident())
 
 
 def over_rows(
@@ -30,7 +43,8 @@ def over_rows(
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
     grains = -(-rows // grain)
-    parts = min(threads or usable_cores(), grains)
+    share = max((threads or usable_cores()) // max(len(_SHARERS), 1), 1)
+    parts = min(share, grains)
     if parts == 0:
         return
     first, *others = pairwise(min(rows, grains * i // parts * grain) for i in range(parts + 1))

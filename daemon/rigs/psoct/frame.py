@@ -1,8 +1,7 @@
 """One acquisition on its way to products. Each stage runs at most once, and only if asked."""
 
-from collections.abc import Iterable
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,20 @@ from stokesd.daemon.calibration.stored import in_state_order
 from stokesd.daemon.rigs.psoct.instrument import Instrument
 from stokesd.processing import psoct
 
+T = TypeVar("T")
+
 _MOST_COHERENCE = 0.03
+
+
+class _Stage(Generic[T]):
+    """`cached_property`, without the lock that makes all frames take turns in Python 3.11."""
+
+    def __init__(self, make: Callable[["Frame"], T]) -> None:
+        self._make = make
+
+    def __get__(self, frame: "Frame", owner: object) -> T:
+        result = vars(frame)[self._make.__name__] = self._make(frame)
+        return result
 
 
 class Frame:
@@ -27,7 +39,7 @@ class Frame:
         self.instrument, self.settings, self.threads = instrument, instrument.settings, threads
         self._acquisition, self._outputs = acquisition, tuple(outputs)
 
-    @cached_property
+    @_Stage
     def field(self) -> NDArray[np.complex64]:
         plan, raw = self.instrument.plan, self._acquisition.data
         raw = in_state_order(raw, self._acquisition.meta, self.settings.input_states)
@@ -35,11 +47,11 @@ class Frame:
         field[:, plan.sound_depths :] = np.nan
         return field
 
-    @cached_property
+    @_Stage
     def intensity(self) -> NDArray[np.float32]:
         return psoct.intensity(self.field, threads=self.threads)
 
-    @cached_property
+    @_Stage
     def noise(self) -> NDArray[np.float32] | None:
         if not self.settings.noise_depths:
             return self.instrument.noise
@@ -52,7 +64,7 @@ class Frame:
             raise ValueError("processing.noise_depths: these depths hold signal; name others")
         return self.instrument.scaled_noise(power)
 
-    @cached_property
+    @_Stage
     def attenuation(self) -> NDArray[np.float32]:
         assert self.settings.pixel_um
         assert self.noise is not None
@@ -66,7 +78,7 @@ class Frame:
             threads=self.threads,
         )
 
-    @cached_property
+    @_Stage
     def local(self) -> psoct.Polarimetry:
         settings = self.settings
         return self.decomposed(
@@ -101,7 +113,7 @@ class Frame:
             **options,
         )
 
-    @cached_property
+    @_Stage
     def _filtered(self) -> tuple[NDArray[np.complex64], NDArray[np.float32] | None]:
         window = self.settings.coherent_filter
         if window is None:
