@@ -55,7 +55,7 @@ class Tap:
         """On the acquiring thread."""
 
     def produced(self, acquisition: Acquisition, products: Sequence[Product]) -> None:
-        """On the processing thread, once for each acquisition of which something was needed."""
+        """On a processing thread, in order, for each acquisition of which something was needed."""
 
     def lost(self, count: int) -> None:
         """The device lost frames just before the next acquisition."""

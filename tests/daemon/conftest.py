@@ -30,6 +30,7 @@ def open_host(toy, tmp_path):
                 "stream": "tcp://127.0.0.1:*",
                 "control": "tcp://127.0.0.1:*",
                 "time_scale": 5,
+                "threads": 2,
                 "devices": {name: {"driver": "simulated"} for name in ("camera", "rotator")},
             }
             host = Host(parse_config(overlaid(values, overrides or {}), tmp_path))

@@ -138,8 +138,8 @@ class Soak:
             device, fault, at=self.rng.randrange(20), duration_s=self.rng.uniform(0, 2)
         )
 
-    def change(self):
-        window = [self.rng.choice([5, 11, 15]), self.rng.choice([3, 7])]
+    def change(self, window=None):
+        window = window or [self.rng.choice([5, 11, 15]), self.rng.choice([3, 7])]
         with self.changing:
             result = self.client.set({"window": window, "small_sample": self.rng.random() < 0.5})
             self.revisions[result["revision"]] = result["settings"]["processing"]
@@ -192,6 +192,7 @@ class Soak:
         while self.stalled:
             self.kill()
         self.end_recording()
+        self.change([11, 7])
         deadline = time.monotonic() + 60
         while self.client.status().counters.processed < 20 or self.client.status().state == "idle":
             assert time.monotonic() < deadline, "the daemon did not recover"

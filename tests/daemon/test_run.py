@@ -6,6 +6,7 @@ import pytest
 
 from stokesd.daemon import backlog
 from stokesd.daemon.ports import Tap
+from stokesd.daemon.run import OVERLAP
 from stokesd.drivers.kinds import RawFrame
 from stokesd.protocol import CommandError, Fault, Heartbeat, Notice, RunEnd, RunStart
 from tests.waiting import next_event, until
@@ -73,12 +74,12 @@ def test_overload_skips_to_the_newest_frame_and_never_queues(host, client, toy):
     with client.subscribe("scaled") as frames:
         host.start_run(source)
         until(lambda: source.closed)
-        assert host.counters.in_flight <= 2
+        assert host.counters.in_flight <= OVERLAP + 1
         assert adds_up(host.counters)
         toy.gate.set()
         counters = until(lambda: host.ends)[-1].counters
         assert [frames.receive().seq for _ in range(counters.processed)][-1] == 499
-    assert counters.processed <= 2
+    assert counters.processed <= OVERLAP + 1
     assert counters.dropped == {"skipped": 500 - counters.processed}
     assert tap.raw == list(range(500))
 
@@ -87,12 +88,26 @@ def test_a_lossless_source_waits_for_processing(host, toy):
     toy.gate.clear()
     source = Numbered(50, lossless=True)
     host.start_run(source)
-    until(lambda: source.given == 4)
+    until(lambda: source.given == OVERLAP + backlog.LOSSLESS_FRAMES + 1)
     time.sleep(0.05)
-    assert source.given == 4
+    assert source.given == OVERLAP + backlog.LOSSLESS_FRAMES + 1
     toy.gate.set()
     counters = until(lambda: host.ends)[-1].counters
     assert (counters.processed, counters.dropped) == (50, {})
+
+
+@pytest.mark.parametrize("lookback", [0, 1])
+def test_frames_are_delivered_in_order_and_overlap_only_if_independent(host, client, toy, lookback):
+    client.set({"slow_at": 2, "lookback": lookback})
+    toy.order.clear()
+    tap = Keeper("scaled")
+    host.attach(tap)
+    with client.subscribe("scaled") as frames:
+        host.start_run(Numbered(6, lossless=True))
+        assert [frames.receive().seq for _ in range(6)] == list(range(6))
+    until(lambda: host.ends)
+    assert [seq for seq, _ in tap.made] == list(range(6))
+    assert (toy.order == list(range(6))) == bool(lookback)
 
 
 def test_a_tap_gets_every_product_or_is_told(host, toy, monkeypatch):
@@ -106,7 +121,7 @@ def test_a_tap_gets_every_product_or_is_told(host, toy, monkeypatch):
     counters = until(lambda: host.ends)[-1].counters
     assert sorted([seq for seq, _ in tap.made] + tap.missed) == list(range(50))
     assert counters.dropped == {"overflow": len(tap.missed)}
-    assert 21 <= len(tap.made) <= 22
+    assert 21 <= len(tap.made) <= 21 + OVERLAP
 
 
 def test_a_failing_tap_is_detached_and_the_run_goes_on(host, client):

@@ -1,6 +1,7 @@
 """A rig whose frames and products are trivial to predict, and whose processing can be held up."""
 
 import threading
+import time
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +16,8 @@ class Processing(Strict):
     gain: float = 1.0
     offset: float = 0.0
     fail_at: int = -1
+    slow_at: int = -1
+    lookback: int = 0
 
 
 class Acquiring(Strict):
@@ -36,16 +39,17 @@ class Bench:
 
 
 class Processor:
-    lookback = 0
     refused: ClassVar = {"impossible": "this rig has one input state"}
 
     def __init__(self, rig, settings):
-        self.rig, self.settings = rig, settings
+        self.rig, self.settings, self.lookback = rig, settings, settings.lookback
 
     def process(self, acquisition, wanted):
-        self.rig.entered.set()
         assert self.rig.gate.wait(60)
+        if acquisition.seq == self.settings.slow_at:
+            time.sleep(0.2)
         self.rig.asked.append(wanted)
+        self.rig.order.append(acquisition.seq)
         if acquisition.seq == self.settings.fail_at:
             raise ValueError("a bad frame")
         data = acquisition.data.astype(np.float32)
@@ -61,7 +65,7 @@ class Toy(Rig):
     Processing, Acquiring, Simulation = Processing, Acquiring, Simulation
 
     def __init__(self):
-        self.gate, self.entered, self.asked = threading.Event(), threading.Event(), []
+        self.gate, self.asked, self.order = threading.Event(), [], []
         self.gate.set()
 
     def raw_dims(self, format):
