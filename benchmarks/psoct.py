@@ -29,10 +29,7 @@ def measure(quick: bool) -> Iterator[Row]:
     cases = {
         "cloude_pottier, one core": {},
         "cloude_pottier, corrected, one core": CORRECTED,
-        "cloude_pottier, corrected, two cores": CORRECTED | {"threads": 2},
         "entropy and retardation, corrected, one core": CORRECTED | {"outputs": PAIR},
-        "entropy and retardation, corrected, two cores": CORRECTED
-        | {"outputs": PAIR, "threads": 2},
         "the paper's noise entropy, one core": {
             "noise": NOISE,
             "noise_method": "entropy",
@@ -46,6 +43,12 @@ def measure(quick: bool) -> Iterator[Row]:
     *ours, plain = timed(*calls, partial(oracle.baseline, field, separation=4))
     for name, taken in zip(cases, ours, strict=True):
         yield Row(name, "function", size, ms(taken), plain / taken, BASELINE)
+
+    # Long turns, since a virtual machine takes a while to give a resting core its own hardware.
+    one, two = timed(calls[1], partial(calls[1], threads=2), seconds=0.01 if quick else 12.0)
+    yield Row(
+        "cloude_pottier, corrected, two cores", "function", size, ms(two), one / two, "one core"
+    )
 
     others = ((64, 512), (11, 7)), ((8000, 512), (11, 7)), ((333, 1001), (5, 3)), (shape, (21, 15))
     for other, window in others[3 * quick :]:
