@@ -82,14 +82,11 @@ def throughput(seconds, plain):
     for size, settings in cases.items():
         with demo(FLOOD_HZ, *settings) as daemon:
             rate, ages, lines = watch(daemon, seconds)
-            with daemon.client() as client:
-                taken = [time.sleep(0.03) or client.status().processing_s for _ in range(30)]
         rates[size] = rate
         yield Row("PS-OCT chain", "daemon", size, f"{rate:,.0f} A-lines/s", rate / plain, BASELINE)
         if not settings:
             median, worst = np.percentile(ages, [50, 99])
-            result = f"{ms(median)}; 99%: {ms(worst)}. A frame is in process for "
-            result += f"{ms(np.median(taken))}, and one is finished every {ms(lines / rate)}"
+            result = f"{ms(median)}; 99%: {ms(worst)}; a frame every {ms(lines / rate)}"
             yield Row("Latency in overload", "daemon", size, result)
     half = round(rates["800 A-lines"] / 2)
     with demo(half) as daemon:

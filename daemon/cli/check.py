@@ -12,6 +12,7 @@ import numpy as np
 import typer
 
 from stokesd.daemon.calibration_table import load_calibration
+from stokesd.daemon.compile_progress import compile_progress
 from stokesd.daemon.config import Config, load_config
 from stokesd.daemon.devices import Devices
 from stokesd.daemon.rigs import find_rig
@@ -100,7 +101,8 @@ def _set_up(devices: Devices, config: Config) -> None:
     rig, format = find_rig(config.rig), devices.frame_source.format
     for kind in rig.kinds:
         devices.find(kind)
-    calibration = load_calibration(config, devices)
+    with compile_progress():
+        calibration = load_calibration(config, devices)
     refused = rig.setup(config.processing, format, calibration).processor.refused
     state = "calibrated" if calibration else "with no calibration"
     _say("ok", f"frames of {format.shape} {format.dtype} suit the rig, {state}")
