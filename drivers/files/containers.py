@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -26,19 +27,30 @@ def open_array(path: Path, variable: str | None, files: ExitStack, *, frames: bo
             raise ValueError("it holds Python objects, text or records, not an array of numbers")
         return array
     if suffix == ".npz":
-        archive = files.enter_context(zipfile.ZipFile(path))
-        members = {
-            member.filename[:-4]: _npy(files.enter_context(archive.open(member)), member.file_size)
-            for member in archive.infolist()
-            if member.filename.endswith(".npy")
-        }
-        return pick({name: array for name, array in members.items() if array})
+        return _npz(files.enter_context(zipfile.ZipFile(path)), pick, files)
 
     import h5py
 
     if suffix == ".mat" and not h5py.is_hdf5(path):
         return pick(matlab_arrays(files.enter_context(path.open("rb"))))
     return pick(_hdf5(files.enter_context(h5py.File(path, "r")), suffix == ".mat"))
+
+
+def _npz(
+    archive: zipfile.ZipFile, pick: Callable[[dict[str, Stored]], Stored], files: ExitStack
+) -> Stored:
+    def opened(name: str) -> Stored | None:
+        member = archive.getinfo(f"{name}.npy")
+        return _npy(files.enter_context(archive.open(member)), member.file_size)
+
+    names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+    arrays = {name: array for name in names if (array := opened(name))}
+    chosen = pick(arrays)
+    # Opened again, last: some releases of Python 3.12 and 3.13 seek in a member from wherever
+    # another member was last read, and would give the wrong bytes.
+    array = opened(next(name for name in arrays if arrays[name] is chosen))
+    assert array
+    return array
 
 
 def _npy(file: Any, size: int) -> Stored | None:

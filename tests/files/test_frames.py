@@ -1,6 +1,6 @@
 import struct
 import tracemalloc
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ import tifffile
 from PIL import Image
 
 from stokesd.drivers.files import Layout, open_frames, stacks
+from stokesd.drivers.files.containers import open_array
 from stokesd.protocol.recording import CorruptFrame
 from tests.files.samples import BINARY, FILES, SPECTRA, pictures
 
@@ -205,3 +206,11 @@ def test_real_files(real_data):
     path = real_data / "oct-calibration-files/cbort/vl.ofb"
     background = read_all(path, dtype="uint16", shape=[2, 1, 3840], interleave="sample")
     np.testing.assert_array_equal(background[0, 1, 0], np.fromfile(path, "<u2")[1::2])
+
+
+def test_a_late_frame_of_an_npz_is_right_beside_other_arrays(tmp_path):
+    stack = np.random.default_rng(0).integers(0, 4096, (40, 64, 512), np.uint16)
+    np.savez(tmp_path / "a.npz", stack=stack, first=np.arange(10**6), second=np.arange(10**6))
+    with ExitStack() as files:
+        stored = open_array(tmp_path / "a.npz", "stack", files, frames=True)
+        np.testing.assert_array_equal(stored.read(0, 30, 31), stack[30:31])
