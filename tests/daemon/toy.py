@@ -10,6 +10,7 @@ from stokesd.daemon.acquisition import Product
 from stokesd.daemon.rig import Rig
 from stokesd.drivers.kinds import FrameFormat, Kind
 from stokesd.protocol.strict import Strict
+from tests.waiting import until
 
 
 class Processing(Strict):
@@ -48,6 +49,7 @@ class Processor:
         assert self.rig.gate.wait(60)
         if acquisition.seq == self.settings.slow_at:
             time.sleep(0.2)
+            until(lambda: self.lookback or acquisition.seq + 1 in self.rig.order)
         self.rig.asked.append(wanted)
         self.rig.order.append(acquisition.seq)
         if acquisition.seq == self.settings.fail_at:
