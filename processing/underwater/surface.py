@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stokesd.processing.jit import kernel
+from stokesd.processing.underwater.algebra import multiply, solve_normal
 from stokesd.processing.underwater.tiles import Doubles, Floats, Tiles
 
 _ORDERS = np.arange(1, 17)
@@ -12,6 +14,10 @@ _DOMAIN = 2.0
 """The sines span this many image widths, so that their fixed ends do not show."""
 _LENGTH, _SMOOTHNESS = 0.8, 3.5
 """Of the Matern prior; the length is in image widths."""
+_FIRST, _SECOND = np.triu_indices(_ORDERS.size)
+_PAIR = np.zeros((_ORDERS.size, _ORDERS.size), np.uint64)
+"""Where the product of two sines is kept. Either order gives the same."""
+_PAIR[_FIRST, _SECOND] = _PAIR[_SECOND, _FIRST] = np.arange(_FIRST.size)
 
 
 def _basis(pixels: NDArray[Any], length: int) -> Doubles:
@@ -19,26 +25,17 @@ def _basis(pixels: NDArray[Any], length: int) -> Doubles:
     return np.asarray(np.sin(np.pi * place[:, None] * _ORDERS))
 
 
-def solve_normal(matrix: Doubles, right: Doubles) -> Doubles:
-    """Solve normal equations. Only the upper triangle of `matrix` is read, and it is used up."""
-    from scipy.linalg import cho_factor, cho_solve
-
-    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    return np.asarray(cho_solve(factor, right, check_finite=False), np.float64)
-
-
 class Grid:
     """Places at which a surface is read, by its basis functions along y and x."""
 
     def __init__(self, y: Doubles, x: Doubles) -> None:
         self._y, self._x = y, x
-        self._yy, self._xx = (
-            (b[:, :, None] * b[:, None, :]).reshape(len(b), _ORDERS.size**2) for b in (y, x)
-        )
+        self._yy = y.T[_FIRST] * y.T[_SECOND]
+        self._xx = x.take(_FIRST, axis=1) * x.take(_SECOND, axis=1)
 
     def products(self, weights: Doubles) -> Doubles:
         """The elements of the normal matrix of weighted values, for `Surface.normal`."""
-        return self._yy.T @ weights @ self._xx
+        return multiply(self._yy, multiply(weights, self._xx))
 
     def project(self, values: Doubles) -> Doubles:
         return (self._y.T @ values @ self._x).reshape(*values.shape[:-2], -1)
@@ -64,18 +61,32 @@ class Surface:
         self.prior: Doubles = spectrum.sum() / spectrum / 4
         """The inverse variance of each coefficient."""
 
-    def normal(self, products: Doubles) -> Doubles:
-        """The normal matrix, with the prior."""
-        n = _ORDERS.size
-        matrix = products.reshape(n, n, n, n).transpose(0, 2, 1, 3).reshape(n * n, n * n)
-        matrix.flat[:: n * n + 1] += self.prior
-        return matrix
+    def normal(self, products: Doubles, extras: int = 0) -> Doubles:
+        """The system for `solve_normal`, with the prior and with room for more unknowns."""
+        size = self.prior.size + extras
+        system = np.zeros((size, size + 1))
+        _spread(products, _PAIR, self.prior, system)
+        return system
 
     def fit(self, values: Doubles, weights: Doubles) -> Doubles:
-        matrix = self.normal(self.tiles.products(weights))
-        return solve_normal(matrix, self.tiles.project(weights * values))
+        system = self.normal(self.tiles.products(weights))
+        system[:, -1] = self.tiles.project(weights * values)
+        return solve_normal(system)
 
     def on_pixels(self, coefficients: Doubles) -> Floats:
         y, x = (_basis(np.arange(length, dtype=float), length) for length in self._shape)
-        down = y @ coefficients.reshape(_ORDERS.size, -1)
-        return down.astype(np.float32) @ x.T.astype(np.float32)
+        down = multiply(y, coefficients.reshape(_ORDERS.size, -1))
+        return multiply(down, x.T.astype(np.float32))
+
+
+@kernel
+def _spread(products: Doubles, pair: NDArray[np.uint64], prior: Doubles, system: Doubles) -> None:
+    """Fill the upper blocks. Coefficient `n i + j` is of sine i along y and sine j along x."""
+    n = len(pair)
+    for row in range(n * n):
+        i, j = divmod(row, n)
+        for k in range(i, n):
+            along_x = products[pair[i, k]]
+            for m in range(n):
+                system[row, np.uint64(n * k + m)] = along_x[pair[j, m]]
+        system[row, row] += prior[row]

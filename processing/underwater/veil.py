@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from stokesd.processing.underwater.algebra import solve_normal
 from stokesd.processing.underwater.evidence import Evidence, Scene, mean_of
 from stokesd.processing.underwater.pools import Pools
-from stokesd.processing.underwater.surface import Surface, solve_normal
+from stokesd.processing.underwater.surface import Surface
 from stokesd.processing.underwater.tiles import Doubles, Floats, Tiles
 from stokesd.processing.underwater.water import Water
 
@@ -42,19 +43,19 @@ def _solve(
     pull: Doubles,
 ) -> tuple[Doubles, Doubles]:
     n = len(surface.prior)
-    matrix, right = np.zeros((n + 3, n + 3)), np.zeros(n + 3)
     products = surface.tiles.products(np.sum([kind.weight for kind in kinds], axis=0))
-    right[:n] = surface.tiles.project(np.sum([kind.weight * kind.value for kind in kinds], axis=0))
+    projected = surface.tiles.project(np.sum([kind.weight * kind.value for kind in kinds], axis=0))
     for grid, step in zip(surface.steps, steps, strict=False):
         products += grid.products(step.weight)
-        right[:n] += grid.project(step.weight * step.value)
-    matrix[:n, :n] = surface.normal(products)
-    matrix[n:, n:], right[n:] = precision, pull
+        projected += grid.project(step.weight * step.value)
+    system = surface.normal(products, extras=3)
+    matrix, right = system[:, :-1], system[:, -1]
+    matrix[n:, n:], right[:n], right[n:] = precision, projected, pull
     for value, weight, extras in kinds:
         if extras is not None:
             weighted = extras * weight
             matrix[:n, n:] += surface.tiles.project(weighted).T
             matrix[n:, n:] += weighted.reshape(3, -1) @ extras.reshape(3, -1).T
             right[n:] += weighted.reshape(3, -1) @ value.ravel()
-    solution = solve_normal(matrix, right)
+    solution = solve_normal(system)
     return solution[:n], solution[n:]
