@@ -25,7 +25,8 @@ def durations_of(track: Track) -> list[float]:
     durations, move = [], track.move
 
     def noted(target: float, duration_s: float = 0.0) -> None:
-        durations.append(duration_s)
+        if duration_s:  # A halt, which precedes every turn, is no move.
+            durations.append(duration_s)
         move(target, duration_s)
 
     track.move = noted
@@ -58,8 +59,7 @@ def measure(quick: bool) -> Iterator[Row]:
                 taken[order] = time.perf_counter() - began
         best = taken["angle-outer"]
         waited, true = (
-            best / least_s(len(bands), tune_s, sum(turns[-5:]))
-            for tune_s in (wait_s, median(tunes))
+            best / least_s(len(bands), tune_s, sum(turns)) for tune_s in (wait_s, median(tunes))
         )
         yield Row(
             "Sweep",

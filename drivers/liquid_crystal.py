@@ -1,5 +1,6 @@
 """What liquid-crystal tunable filters share. None reports settling, so the host waits."""
 
+import time
 from abc import abstractmethod
 from threading import Event
 
@@ -50,8 +51,11 @@ class LiquidCrystalFilter(VisaDriver):
             return wavelength_nm
         self._settled = False
         self._send_wavelength(wavelength_nm, cancel)
-        pause(self._settle_s, cancel)
-        reached_nm = self.wavelength_nm(cancel)
+        settled_at = time.monotonic() + self._settle_s
+        reached_nm = self.wavelength_nm(cancel)  # While it settles, the dialogue costs no time.
+        pause(settled_at - time.monotonic(), cancel)
+        if reached_nm != wavelength_nm:
+            reached_nm = self.wavelength_nm(cancel)
         if abs(reached_nm - wavelength_nm) > _TOLERANCE_NM:
             problem = f"is at {reached_nm:g} nm after tuning to {wavelength_nm:g} nm"
             raise DeviceFault(self.name, problem, "Check that nothing else controls it")

@@ -74,6 +74,8 @@ class Sensor:
         self._galvos = galvos if gated and isinstance(galvos, Galvos) else None
         self._armed_ns, self._armed_s = time.time_ns(), self._table.now_s()
         self._motion, self._next, self._single, self.overflowed = None, 0, single, False
+        if single:
+            self._table.draw_ahead(self._drawn, self.exposure_s, self._armed_s)
 
     def stop(self) -> None:
         self._armed_s = None

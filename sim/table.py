@@ -79,6 +79,7 @@ class Table:
         self._bench = bench
         self.time_scale = time_scale
         self._switched_on = time.perf_counter()
+        self._ahead: tuple[Bench, View, NDArray[Any]] | None = None
         self.faults = Faults()
         rest = View()
         self.rotator_deg = Track(self.now_s, rest.rotator_deg)
@@ -124,10 +125,16 @@ class Table:
         offsets = np.linspace(-exposure_s / 2, exposure_s / 2, _SMEAR_SAMPLES).tolist()
         views = [self._parts_at(middle, middle.time_s + offset) for offset in offsets]
         if all(view == middle for view in views):
-            return bench.frame(middle)
+            ahead = self._ahead
+            return ahead[2] if ahead and ahead[:2] == (bench, middle) else bench.frame(middle)
         frames = [bench.frame(view) for view in views]
         mean: NDArray[Any] = np.mean(frames, axis=0)
         return (mean.round() if frames[0].dtype.kind in "iu" else mean).astype(frames[0].dtype)
+
+    def draw_ahead(self, index: int, exposure_s: float, start_s: float) -> None:
+        """Draw a frame during its exposure. `frame` gives it, unless the table has changed."""
+        bench, view = self.bench, self.view(index, exposure_s, start_s)
+        self._ahead = bench, view, bench.frame(view)
 
     def _parts_at(self, view: View, time_s: float) -> View:
         return replace(
