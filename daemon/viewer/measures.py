@@ -33,12 +33,12 @@ class Peak:
     depth_px: float
     height_db: float
     width_px: float
-    """Full width at half the amplitude, or -6 dB; NaN if the peak runs off the end."""
+    """Full width at half the amplitude, or -6 dB; NaN if the peak runs off the end or is masked."""
 
 
 def highest_peak(profile_db: NDArray[Any]) -> Peak | None:
-    """The highest maximum that is not at an end, placed between pixels by a parabola."""
-    db = np.where(np.isfinite(profile_db), profile_db, -999.0).astype(float)
+    """The highest maximum with a neighbour on each side, placed between pixels by a parabola."""
+    db = profile_db.astype(float).clip(-999, 999)
     crests = np.flatnonzero((db[1:-1] > db[:-2]) & (db[1:-1] >= db[2:])) + 1
     if not crests.size:
         return None
@@ -53,7 +53,7 @@ def highest_peak(profile_db: NDArray[Any]) -> Peak | None:
 
 
 def _half_width(flank: NDArray[np.float64]) -> float:
-    below = np.flatnonzero(flank < 0.5)
+    below = np.flatnonzero(~(flank >= 0.5))
     if not below.size:
         return math.nan
     last = int(below[0]) - 1
@@ -62,10 +62,14 @@ def _half_width(flank: NDArray[np.float64]) -> float:
 
 def noise_floor_db(a_lines_db: NDArray[Any]) -> float:
     """The mean power at quiet depths of `(z, x)`: the lower quartile over blocks of depths."""
-    power = 10 ** (a_lines_db.astype(float) / 10)
-    blocks = np.array_split(power, max(1, len(power) // _NOISE_BLOCK))
-    means = [finite.mean() for block in blocks if (finite := block[np.isfinite(block)]).size]
-    floor = float(np.percentile(means, 25)) if means else 0.0
+    power = np.exp(a_lines_db.astype(float).clip(max=999) * (math.log(10) / 10))
+    blocks = max(1, len(power) // _NOISE_BLOCK)
+    starts = np.arange(blocks) * len(power) // blocks
+    sums, counts = (
+        np.add.reduceat(each.sum(axis=1), starts) for each in (np.fmax(power, 0), power >= 0)
+    )
+    means = sums[counts > 0] / counts[counts > 0]
+    floor = float(np.percentile(means, 25)) if means.size else 0.0
     return 10 * math.log10(floor) if floor > 0 else math.nan
 
 

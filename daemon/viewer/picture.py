@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from stokesd.daemon.viewer.layers import Image, Layer, find_layer
+from stokesd.daemon.viewer.image import Image, Layer
+from stokesd.daemon.viewer.layers import find_layer
 from stokesd.daemon.viewer.levels import Limits, automatic_limits, quantise, shrunk
 from stokesd.daemon.viewer.measures import statistics
 from stokesd.daemon.viewer.messages import Panel, View, encode

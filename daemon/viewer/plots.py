@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from stokesd.daemon.viewer.layers import LAYERS, Image, Layer, Values
+from stokesd.daemon.viewer.image import Image, Layer, Values
+from stokesd.daemon.viewer.layers import LAYERS
 from stokesd.daemon.viewer.measures import balance_db, highest_peak, noise_floor_db
 from stokesd.daemon.viewer.messages import View
 from stokesd.daemon.viewer.scene import Scene
@@ -31,9 +32,14 @@ class Plot:
     """Draws each point, hollow where false."""
 
 
+def _rounded(value: float, digits: int) -> str:
+    """To so many significant digits, and never with an exponent."""
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
 def _saturation(plot: Plot, raw: Frame) -> Plot:
     if fraction := raw.meta.get("saturation"):
-        plot.warning = f"Saturated: {100 * fraction:.2g}%"
+        plot.warning = f"Saturated: {_rounded(100 * fraction, 2)}%"
     return plot
 
 
@@ -45,7 +51,7 @@ def spectrum(scene: Scene, frames: Frames, view: View) -> Plot:
     plot = Plot("sample", "counts", np.arange(raw.shape[-1]), series)
     if scene.clip:
         plot.y_marks = list(scene.clip)
-        used = (float(raw[:, ::8].max()) - float(raw[:, ::8].min())) / np.ptp(scene.clip)
+        used = (float(raw.max()) - float(raw.min())) / np.ptp(scene.clip)
         plot.facts["range used"] = f"{used:.0%}"
     if len(raw) == 2 and math.isfinite(balance := balance_db(raw)):
         plot.facts["balance H/V"] = f"{balance:+.1f} dB"
@@ -79,19 +85,25 @@ def histogram(scene: Scene, frames: Frames, view: View) -> Plot:
     brightest = float(np.fmax.reduce(raw, axis=None))
     full = scene.clip[1] + 1 if scene.clip else float(np.nan_to_num(brightest)) or 1.0
     counts, edges = np.histogram(sample, 128, (min(0.0, full - 1), full))
-    plot = Plot("counts", "% of pixels", edges[:-1], {"pixels": 100 * counts / max(sample.size, 1)})
+    middles, shares = (edges[:-1] + edges[1:]) / 2, 100 * counts / max(sample.size, 1)
+    plot = Plot("counts", "% of pixels", middles, {"pixels": shares})
     if scene.clip:
         plot.x_marks = [scene.clip[1]]
         plot.facts["brightest"] = f"{brightest / scene.clip[1]:.0%}"
     if exposure_s := frames["raw"].meta.get("exposure_s"):
-        plot.facts["exposure"] = f"{1e3 * exposure_s:.3g} ms"
+        plot.facts["exposure"] = f"{_rounded(1e3 * exposure_s, 4)} ms"
     return _saturation(plot, frames["raw"])
 
 
 def _point_spectrum(scene: Scene, frames: Frames, view: View) -> tuple[Plot, Values]:
+    """Of the bands that are like the one shown, which those of the sweep before may not be."""
+
+    def kind(frame: Frame) -> tuple[Any, ...]:
+        return frame.name, frame.header.unit, frame.data.shape
+
     shown = LAYERS["lctf"]["s0"].image(frames)
     row, column = shown.pixel(view.point)
-    bands = [b for b in scene.bands if b.frames["stokes"].data.shape == shown.frame.data.shape]
+    bands = [band for band in scene.bands if kind(band.frames["stokes"]) == kind(shown.frame)]
     bands.sort(key=lambda band: band.wavelength_nm)
     stokes = np.array([band.frames["stokes"].data[:, row, column] for band in bands])
     plot = Plot(
@@ -103,13 +115,16 @@ def _point_spectrum(scene: Scene, frames: Frames, view: View) -> tuple[Plot, Val
         x_marks=[shown.frame.meta["wavelength_nm"]],
         solid=[band.current for band in bands],
     )
+    if shown.frame.name == "estimated_stokes":
+        plot.warning = "estimated"
     return plot, stokes.reshape(len(bands), len(shown.frame.data)).T
 
 
 def stokes_spectrum(scene: Scene, frames: Frames, view: View) -> Plot:
     plot, stokes = _point_spectrum(scene, frames, view)
     with np.errstate(all="ignore"):
-        plot.series = dict(zip(("S₁/S₀", "S₂/S₀", "S₃/S₀"), stokes[1:] / stokes[0], strict=False))
+        layers = (LAYERS["lctf"][f"s{k}"] for k in range(1, len(stokes)))
+        plot.series = {layer.title: layer.pick(stokes) for layer in layers}
     plot.y_limits, plot.y_marks = (-1.1, 1.1), [0]
     return plot
 

@@ -89,10 +89,17 @@ def test_a_broad_peak_has_its_gaussian_width_and_a_slope_has_no_peak():
     assert highest_peak(np.full(9, np.nan)) is None
 
 
+def test_masked_depths_make_neither_a_peak_nor_a_width():
+    assert highest_peak(np.array([0, 10, 0, 20, 30, np.nan])).depth_px == 1
+    assert np.isnan(highest_peak(np.array([0, 28, 30, 28, np.nan, 0])).width_px)
+    assert highest_peak(np.array([0, -np.inf, 30, -np.inf, 0])).width_px == 1
+
+
 @pytest.mark.parametrize("channels", [1, 4])
 def test_the_noise_floor_is_the_mean_power_beside_a_sample(channels):
     power = np.random.default_rng(1).gamma(channels, 100 / channels, (512, 32))
     power[100:300] *= 1000
+    power[470:] = np.nan
     assert noise_floor_db(10 * np.log10(power)) == pytest.approx(20, abs=0.15)
 
 
@@ -101,6 +108,19 @@ def test_balance_compares_ac_powers():
     raw = np.stack([30000 + 2000 * fringe, 100 + 1000 * fringe])
     assert balance_db(raw) == pytest.approx(6.02, abs=0.01)
     assert np.isnan(balance_db(np.zeros((2, 8, 16))))
+
+
+def test_the_range_used_counts_every_a_line_and_figures_have_no_exponent():
+    fringes = np.full((2, 64, 16), 500, np.uint16)
+    fringes[1, 37, 3:5] = 100, 900
+    raw = frame("raw", fringes, ("channel", "x", "k"), saturation=1.0, exposure_s=1.5)
+    scene, names = {"clip": (0, 1000)}, ["spectrum", "histogram"]
+    plots = picture("psoct", [raw], scene=scene, plots=names)[0]["plots"]
+    assert plots["spectrum"]["facts"]["range used"] == "80%"
+    assert plots["spectrum"]["warning"] == "Saturated: 100%"
+    assert plots["histogram"]["facts"] == {"brightest": "90%", "exposure": "1500 ms"}
+    x, share = plots["histogram"]["x"], plots["histogram"]["series"]["pixels"]
+    assert x[np.argmax(share)] == pytest.approx(500, abs=1001 / 256)
 
 
 def test_angles_average_around_the_wrap_and_masked_pixels_do_not_count():
@@ -202,14 +222,19 @@ def test_the_en_face_view_fills_with_mean_power():
     def line(number, run="a"):
         scan = {"scan_pattern": "raster", "scan_lines": 4, "scan_step_mm": 0.01, "scan_x_mm": 0}
         data = np.tile(np.float32([10, 20, 50, 50]), (3, 1)) + number
-        return frame("intensity", data, run=run, scan_line=number, scan_y_mm=number / 4, **scan)
+        data[0, 0] = data[2, :2] = np.nan
+        # With alternating input states, two A-lines of the scan make one of the image.
+        scan |= {"scan_line": number, "scan_y_mm": number / 4, "spacing_um": {"x": 20}}
+        return frame("intensity", data, run=run, **scan)
 
     view = EnFace()
     for number in 0, 2:
         view.add(line(number), (0, 0.5))
     expected = 10 * np.log10(55) + np.array([0, np.nan, 2, np.nan])
     np.testing.assert_allclose(view.frame().data[:, 1], expected, rtol=1e-5)
-    assert view.frame().meta["spacing_um"] == {"x": 10, "line": 250}
+    np.testing.assert_allclose(view.frame().data[0, ::2], [20, np.nan], rtol=1e-5)
+    assert view.frame().meta["spacing_um"] == {"x": 20, "line": 250}
+    assert view.frame().meta["depths_px"] == [0, 1]
     view.add(line(1, run="b"), (0, 0.5))
     assert list(np.isfinite(view.frame().data[:, 0])) == [False, True, False, False]
 
@@ -233,6 +258,22 @@ def test_a_cube_tells_this_sweeps_bands_from_the_last_ones():
     assert chosen["panels"][0]["reading"]["value"] == pytest.approx(0.35)
     assert cube.forget_previous()
     assert len(cube.bands()) == 1
+
+
+def test_a_spectrum_masks_what_the_panels_mask_and_keeps_estimates_apart():
+    cube, dark = Cube(), band(600, 2, run="b")
+    dark["stokes"].data[0] = -2
+    for bands in band(700, 1, name="estimated_stokes"), band(500, 1, run="b"), dark:
+        cube.add(bands)
+
+    def spectrum(nm):
+        view = {"plots": ["stokes_spectrum"], "wavelength_nm": nm}
+        return picture("lctf", [], scene={"bands": cube.bands()}, **view)[0]["plots"][
+            "stokes_spectrum"
+        ]
+
+    assert (spectrum(500)["series"]["S₃/S₀"], spectrum(500)["warning"]) == ([-0.5, None], "")
+    assert (spectrum(700)["x"], spectrum(700)["warning"]) == ([700], "estimated")
 
 
 def test_a_cube_keeps_within_its_memory(monkeypatch):
