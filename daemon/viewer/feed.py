@@ -4,14 +4,13 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
+from stokesd.daemon.viewer.catch_up import CatchUp
 from stokesd.daemon.viewer.cube import Cube
 from stokesd.daemon.viewer.en_face import EnFace
 from stokesd.daemon.viewer.layers import EN_FACE, STOKES_PRODUCTS
-from stokesd.daemon.viewer.playback import fetch
 from stokesd.daemon.viewer.scene import Scene
-from stokesd.protocol import Client, CommandError, Frame, Status
+from stokesd.protocol import Client, CommandError, Frame, Header, Status
 from stokesd.protocol.subscriptions import EveryFrame
 
 log = logging.getLogger(__name__)
@@ -34,8 +33,8 @@ class Feed:
         self._depths = (0.0, 1.0)
         self._frames: dict[str, Frame] = {}
         self._en_face, self._cube = EnFace(), Cube()
-        self._let_be: dict[str, int] = {}
-        """How many of a recording's bands need no fetching, beyond those of the current run."""
+        self._catch_up = CatchUp(client)
+        self._newest: Header | None = None
 
     def want(self, products: frozenset[str], depths: tuple[float, float]) -> None:
         """`depths` bound the en-face view, as fractions of an A-line."""
@@ -48,13 +47,15 @@ class Feed:
         if before and before.instance != status.instance:
             with self._lock:
                 self._frames, self._en_face, self._cube = {}, EnFace(), Cube()
+                self._newest = None
         facts = [s and (s.instance, s.refused_products) for s in (before, status)]
         self._rethink.set()
         if facts[0] != facts[1]:
             self._changed()
         if status.rig == "lctf" and "stokes" in self._wanted:
             with suppress(CommandError, TimeoutError):  # A later status tries again.
-                self._catch_up(status)
+                if self._catch_up.fill(self._cube, status):
+                    self._changed()
             if status.state == "idle" and self._cube.forget_previous():
                 self._changed()
 
@@ -71,7 +72,8 @@ class Feed:
                 frames[EN_FACE] = en_face
             elif EN_FACE in self._wanted and "intensity" in frames:
                 missing[EN_FACE] = "The en-face view needs a raster scan"
-            return Scene(status.rig, frames, self._cube.bands(), missing, status.frame.get("clip"))
+            bands, clip = self._cube.bands(), status.frame.get("clip")
+            return Scene(status.rig, frames, bands, missing, clip, self._newest)
 
     def run(self) -> None:
         """Until `close`."""
@@ -79,6 +81,7 @@ class Feed:
             self._rethink.clear()
             target = self._target()
             if not target[1]:
+                self._newest = None
                 self._rethink.wait()
                 continue
             try:
@@ -120,32 +123,11 @@ class Feed:
 
     def _take(self, frames: dict[str, Frame], topics: frozenset[str]) -> None:
         with self._lock:
+            self._newest = next(iter(frames.values())).header
             if self._status and self._status.rig == "lctf":
                 self._cube.add({name: frame for name, frame in frames.items() if name != "raw"})
                 frames = {name: frame for name, frame in frames.items() if name == "raw"}
             if EN_FACE in self._wanted and "intensity" in frames:
                 self._en_face.add(frames["intensity"], self._depths)
             self._frames = {k: v for k, v in self._frames.items() if k in topics} | frames
-        self._changed()
-
-    def _catch_up(self, status: Status) -> None:
-        sections, bands = status.model_extra or {}, self._cube.bands()
-        if not (sweep := sections["sweep"]):
-            return
-        name, counts = sections["recording"].get("id", ""), sections["recording"].get("written", {})
-        product = max(STOKES_PRODUCTS, key=lambda product: counts.get(product, 0))
-        written = counts.get(product, 0)
-        following = bool(bands) and bands[-1].frames["stokes"].header.run == status.run
-        if self._cube.received * following + self._let_be.get(name, 0) >= written:
-            return
-        # A resumed sweep's recording names an earlier run than the stream does.
-        ours = following or sweep["state"] not in ("completed", "aborted", "failed")
-
-        def band(index: int) -> Frame:
-            frame = fetch(self._client, name, product, index=index)[0]
-            header = frame.header.model_copy(update={"run": status.run})
-            return replace(frame, header=header) if ours else frame
-
-        self._cube.fill(band, reversed(range(written)))
-        self._let_be = {name: max(0, written - self._cube.received * ours)}
         self._changed()

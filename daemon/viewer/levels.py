@@ -17,16 +17,6 @@ _STEADY = 0.08
 """Automatic limits stay put until they are off by this much of their span."""
 
 
-def shrunk(values: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:
-    """The pixel under the middle of each of `shape`'s, so that none is a blend of others."""
-    if values.strides[0] < values.strides[1]:  # Far faster in the order of memory.
-        return shrunk(values.T, shape[::-1]).T
-    for axis, size in enumerate(shape):
-        if size < values.shape[axis]:
-            values = values.take((2 * np.arange(size) + 1) * values.shape[axis] // (2 * size), axis)
-    return values
-
-
 def quantise(values: NDArray[Any], limits: Limits, full_scale: float | None = None) -> bytes:
     """Row by row, whatever the order of `values` in memory."""
     low, high = limits

@@ -22,6 +22,8 @@ def _ascending(limits: tuple[float, float]) -> tuple[float, float]:
 
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Rectangle = tuple[Fraction, Fraction, Fraction, Fraction]
+"""Left, top, right, bottom."""
 Name = Annotated[str, Field(max_length=400)]
 
 
@@ -31,6 +33,8 @@ class Panel(Strict):
     """None for automatic contrast."""
     size: tuple[PositiveInt, PositiveInt] = (4096, 4096)
     """The screen pixels across and down that the whole image takes; finer detail is not sent."""
+    window: Rectangle = (0, 0, 1, 1)
+    """The part of the image that is in view; the rest is not sent."""
 
 
 class Position(Strict):
@@ -56,8 +60,7 @@ class View(Strict):
     """The panel whose statistics are wanted."""
     cursor: tuple[Fraction, Fraction] | None = None
     point: tuple[Fraction, Fraction] = (0.5, 0.5)
-    region: tuple[Fraction, Fraction, Fraction, Fraction] | None = None
-    """Left, top, right, bottom."""
+    region: Rectangle | None = None
     region_space: Name = ""
     """The `space` of the panels that the region lies in."""
     wavelength_nm: float | None = None

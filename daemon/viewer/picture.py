@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from stokesd.daemon.viewer.grid import Grid
 from stokesd.daemon.viewer.image import Image, Layer
 from stokesd.daemon.viewer.layers import find_layer
-from stokesd.daemon.viewer.levels import Limits, automatic_limits, quantise, shrunk
+from stokesd.daemon.viewer.levels import Limits, automatic_limits, quantise
 from stokesd.daemon.viewer.measures import statistics
-from stokesd.daemon.viewer.messages import Panel, View, encode
+from stokesd.daemon.viewer.messages import Panel, Rectangle, View, encode
 from stokesd.daemon.viewer.plots import PLOTS, plot_message
 from stokesd.daemon.viewer.scene import Scene
 from stokesd.protocol import Frame
@@ -34,6 +35,15 @@ def _require(scene: Scene, frames: Mapping[str, Frame], products: Iterable[str])
         raise ValueError("")
 
 
+def _plot(name: str, scene: Scene, frames: Mapping[str, Frame], view: View) -> dict[str, Any]:
+    products, make = PLOTS[name]
+    try:
+        _require(scene, frames, products)
+        return plot_message(make(scene, frames, view))
+    except ValueError as error:
+        return {"note": str(error)}
+
+
 @dataclass
 class _Shown:
     """What the page has of one panel."""
@@ -44,6 +54,18 @@ class _Shown:
     sent_as: tuple[Any, ...] = ()
     automatic: dict[str, Limits] = field(default_factory=dict)
     limits: Limits = (0, 1)
+    statistics: dict[str, Any] = field(default_factory=dict)
+
+    def automatic_limits(self, part: str, layer: Layer, image: Image) -> Limits:
+        limits = automatic_limits(image.values, layer.percentiles, self.automatic.get(part))
+        self.automatic[part] = limits
+        return limits
+
+    def measured(self, layer: Layer, image: Image, region: Rectangle | None) -> dict[str, Any]:
+        if not self.statistics or self.statistics["region"] != region:
+            values = image.within(region) if region else image.values
+            self.statistics = {**statistics(values, layer.period), "region": region}
+        return self.statistics
 
 
 class Painter:
@@ -55,34 +77,32 @@ class Painter:
         self.frames: Mapping[str, Frame] = {}
         """Those of the last picture."""
 
-    def picture(self, scene: Scene, view: View) -> bytes:
+    def picture(self, scene: Scene, view: View, plots: bool = True) -> bytes:
+        """Without `plots`, the page keeps those that it has."""
         frames = self.frames = scene.at(view.wavelength_nm)
         if view.layout != self._layout:
             self._shown, self._layout = {}, view.layout
         planes: list[bytes] = []
-        panels, plots = [], {}
+        panels = []
         for at, panel in enumerate(view.panels):
             try:
                 panels.append(self._panel(at, panel, scene, view, planes))
             except ValueError as error:
                 self._shown.pop(at, None)
                 panels.append({"layer": panel.layer, "note": str(error)})
-        for name in PLOTS.keys() & view.plots:
-            try:
-                _require(scene, frames, PLOTS[name][0])
-                plots[name] = plot_message(PLOTS[name][1](scene, frames, view))
-            except ValueError as error:
-                plots[name] = {"note": str(error)}
+        names = PLOTS.keys() & view.plots
         band = scene.band(view.wavelength_nm)
         message = {
             "type": "picture",
             "layout": view.layout,
             "recording": view.recording,
             "panels": panels,
-            "plots": plots,
+            "plots": {name: _plot(name, scene, frames, view) for name in names} if plots else None,
             "headers": {frame.name: frame.header for frame in frames.values()},
             "bands": sorted(band.wavelength_nm for band in scene.bands),
             "wavelength_nm": band and band.wavelength_nm,
+            "chosen_nm": view.wavelength_nm,
+            "newest": scene.newest and scene.newest.model_dump(include={"run", "seq", "time_ns"}),
         }
         return encode(message, *planes)
 
@@ -95,11 +115,11 @@ class Painter:
         if shown is None or shown.layer != panel.layer:
             shown = self._shown[at] = _Shown(panel.layer)
         if shown.image is None or shown.image.frame is not frames[layer.product]:
-            shown.image, shown.sent_as = layer.image(frames), ()
+            shown.image, shown.sent_as, shown.statistics = layer.image(frames), (), {}
             shown.under = layer.under.image(frames) if layer.under else None
         image = shown.image
         (rows, columns), frame = image.values.shape, image.frame
-        shape = min(rows, panel.size[1]), min(columns, panel.size[0])
+        grid = Grid.of(image.values.shape, panel)
         spacing = frame.meta.get("spacing_um") or {}
         message: dict[str, Any] = {
             "layer": panel.layer,
@@ -109,29 +129,20 @@ class Painter:
             "spacing_um": [spacing.get(dim) for dim in reversed(image.dims)],
             "unit": frame.header.unit if layer.unit is None else layer.unit,
         }
-        if shown.sent_as != (sent_as := (panel.limits, shape)):
+        if shown.sent_as != (sent_as := (panel.limits, grid)):
             shown.sent_as = sent_as
-            values = shrunk(image.values, shape)
-            shown.limits = panel.limits or self._automatic(shown, "colour", layer, image)
+            shown.limits = panel.limits or shown.automatic_limits("colour", layer, image)
             full_scale = scene.clip[1] if scene.clip and frame.name == "raw" else None
-            planes.append(quantise(values, shown.limits, full_scale))
-            if layer.under and shown.under:
-                limits = layer.under.limits or self._automatic(
-                    shown, "brightness", layer.under, shown.under
-                )
-                planes.append(quantise(shrunk(shown.under.values, shape), limits))
-            message["pixels"] = {"size": shape[::-1], "planes": 2 if layer.under else 1}
+            planes.append(quantise(grid.sample(image.values), shown.limits, full_scale))
+            if (under := layer.under) and shown.under:
+                limits = under.limits or shown.automatic_limits("brightness", under, shown.under)
+                planes.append(quantise(grid.sample(shown.under.values), limits))
+            count = 2 if under else 1
+            message["pixels"] = {"size": grid.size, "window": grid.window, "planes": count}
         message["limits"] = shown.limits
         row, column = image.pixel(view.cursor or view.point)
         message["reading"] = {"pixel": [column, row], "value": float(image.values[row, column])}
         if at == view.selected:
             region = view.region if view.region_space == message["space"] else None
-            values = image.within(region) if region else image.values
-            message["statistics"] = {**statistics(values, layer.period), "region": region}
+            message["statistics"] = shown.measured(layer, image, region)
         return message
-
-    @staticmethod
-    def _automatic(shown: _Shown, part: str, layer: Layer, image: Image) -> Limits:
-        limits = automatic_limits(image.values, layer.percentiles, shown.automatic.get(part))
-        shown.automatic[part] = limits
-        return limits

@@ -1,5 +1,6 @@
 """Recorded frames. They come through the daemon, which reads nothing outside its data folder."""
 
+from functools import partial
 from typing import Any
 
 from stokesd.daemon.viewer.cube import Cube, pass_of
@@ -11,12 +12,6 @@ from stokesd.protocol.frames import unpack_frame
 from stokesd.protocol.packing import pack
 
 
-def fetch(client: Client, recording: str, product: str, **which: Any) -> tuple[Frame, int]:
-    """A frame by `index` or `seq`, and how many of its kind there are."""
-    reply = client.command("fetch", {"recording": recording, "product": product, **which})
-    return unpack_frame(product, pack(reply["header"]), reply["payload"]), reply["frames"]
-
-
 class Playback:
     """Keeps the frames of the latest position, and its cube."""
 
@@ -25,6 +20,7 @@ class Playback:
         self._position: Position | None = None
         self._frames: dict[str, Frame] = {}
         self._missing: dict[str, str] = {}
+        self._clip: tuple[float, float] | None = None
         self._cube = Cube()
         self._cube_of: tuple[Any, ...] = ()
 
@@ -39,10 +35,14 @@ class Playback:
             self._position = None
             return Scene(position.rig, missing=dict.fromkeys(products, str(error)))
         bands = sorted(self._cube.bands(), key=lambda band: band.frames["stokes"].seq == seq)
-        return Scene(position.rig, dict(self._frames), tuple(bands), dict(self._missing))
+        frames, missing = dict(self._frames), dict(self._missing)
+        return Scene(position.rig, frames, tuple(bands), missing, self._clip)
 
     def _go_to(self, position: Position) -> None:
-        frame, count = fetch(self._client, position.id, position.product, index=position.index)
+        which = {"recording": position.id, "product": position.product, "index": position.index}
+        reply = self._client.command("fetch", which)
+        frame = unpack_frame(position.product, pack(reply["header"]), reply["payload"])
+        self._clip = reply.get("clip")
         self._position, self._frames = position, {position.product: frame}
         self._missing = {EN_FACE: "The en-face view is built from a live raster"}
         if position.rig != "lctf" or position.product not in STOKES_PRODUCTS:
@@ -50,17 +50,14 @@ class Playback:
             return
         self._frames["stokes"] = frame
         if (cube_of := (position.id, pass_of(frame))) != self._cube_of:
-            cube = Cube()
-            for indices in range(position.index, -1, -1), range(position.index, count):
-                cube.fill(
-                    lambda at: fetch(self._client, position.id, frame.name, index=at)[0], indices
-                )
+            cube, band = Cube(), partial(self._client.fetch, frame.name, recording=position.id)
+            for indices in range(position.index, -1, -1), range(position.index, reply["frames"]):
+                cube.fill(lambda at: band(index=at), indices)
             self._cube, self._cube_of = cube, cube_of
 
     def _add(self, recording: str, product: str, seq: int) -> None:
         try:
-            self._frames[product] = fetch(self._client, recording, product, seq=seq, process=True)[
-                0
-            ]
+            frame = self._client.fetch(product, recording=recording, seq=seq, process=True)
+            self._frames[product] = frame
         except CommandError as error:
             self._missing[product] = error.message

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stokesd.daemon.viewer.messages import as_json
-from stokesd.protocol import Frame
+from stokesd.protocol import Frame, Header
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Scene:
     """Why a product cannot be had."""
     clip: tuple[float, float] | None = None
     """The converter's range."""
+    newest: Header | None = None
+    """Of the stream's last frame; None until one has come since the tab last listened to none."""
 
     def band(self, wavelength_nm: float | None) -> Band | None:
         """The nearest one, or by default the last."""

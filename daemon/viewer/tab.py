@@ -4,10 +4,12 @@ Each part is a thread, and all of them sleep while the tab is hidden.
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from stokesd.daemon.viewer.feed import Feed
@@ -22,6 +24,8 @@ log = logging.getLogger(__name__)
 
 MAX_PICTURES_HZ = 35
 """A faster display would only take cores from the daemon."""
+_PLOTS_EVERY_S = 0.15
+"""Plots are made less often than images, to keep those fast."""
 MAX_COMMANDS = 16
 _STATUS_EVERY_S = 0.4
 _GONE_AFTER_S = 2.5
@@ -107,7 +111,7 @@ class Tab:
             return not self._closed
 
     def _paint(self) -> None:
-        live = Scene()
+        live, plotted_at = Scene(), -math.inf
         while self._wait_until(lambda: self._view.visible and self._pulled and self._outdated):
             began = time.monotonic()
             with self._news:
@@ -115,13 +119,18 @@ class Tab:
             if position := view.recording:
                 scene = self._playback.scene(position, needed_products(position.rig, view))
             else:
-                scene = live = live if view.hold else self._feed.scene()
-            self._send(self._painter.picture(scene, view))
+                scene = live = replace(live, newest=None) if view.hold else self._feed.scene()
+            if plots := began >= plotted_at + _PLOTS_EVERY_S:
+                plotted_at = began
+            self._send(self._painter.picture(scene, view, plots))
             time.sleep(max(0, began + 1 / MAX_PICTURES_HZ - time.monotonic()))
+            if not plots:  # They follow, even if nothing else changes.
+                self._wait_until(lambda: self._outdated, _PLOTS_EVERY_S)
+                self._redraw()
 
     def _watch(self) -> None:
         while self._wait_until(lambda: self._view.visible):
-            with suppress(CommandError, TimeoutError):
+            with suppress(CommandError, TimeoutError, ValueError):
                 self._watch_one_daemon()
             time.sleep(_STATUS_EVERY_S)
 
@@ -141,8 +150,8 @@ class Tab:
         try:
             status = Status.model_validate(self._client.command("status", timeout_s=_GONE_AFTER_S))
         except TimeoutError:
-            problem = f"Nothing answers at {self._client.control}."
-        except CommandError as error:
+            problem = f"Nothing answers at {self._client.control}, or the keys are not right."
+        except (CommandError, ValueError) as error:
             problem = f"{self._client.control} gives no status: {error}."
         self._send(
             encode({"type": "status", "status": status, "problem": problem, "events": events})
@@ -167,7 +176,7 @@ class Tab:
             # A request would wait for an absent daemon, and move its devices when it comes back.
             self._client.command("status", timeout_s=2 * _GONE_AFTER_S)
             result = self._client.command(request.name, request.args, timeout_s=_COMMAND_TIMEOUT_S)
-        except (CommandError, TimeoutError, OverflowError) as error:
+        except (CommandError, TimeoutError, OverflowError, ValueError) as error:
             self._send(encode({**reply, "error": str(error)}))
         else:
             self._send(encode({**reply, "result": result}))

@@ -1,5 +1,6 @@
 """The `underwater` rig in Chromium. Its daemon is in this process, so that its camera can fail."""
 
+import threading
 import tomllib
 from contextlib import closing
 from types import SimpleNamespace
@@ -9,10 +10,18 @@ import pytest
 
 from stokesd.daemon.config import overlaid, parse_config
 from stokesd.daemon.host import Host
+from stokesd.daemon.recording import folder
 from stokesd.daemon.rigs import find_rig
-from stokesd.protocol import Client
+from stokesd.protocol import Client, open_recording
 from tests.viewer.screen import ViewerProcess
 from tests.waiting import until
+
+_NOTE_STATES = """() => {
+    const output = document.querySelector("#vital-state output");
+    window.states = [];
+    const observer = new MutationObserver(() => states.push(output.textContent));
+    observer.observe(output, { childList: true });
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +70,44 @@ def test_before_and_after_with_a_target_free_region_drawn_by_mouse(screen, clien
     screen.page.click("#record")
     screen.expect("#recording-progress").to_contain_text("Saved")
     screen.click("Files")
-    screen.page.click("button.recording")
+    reading = threading.Event()
+    with patch.object(
+        folder, "open_recording", lambda path: reading.wait() and open_recording(path)
+    ):
+        try:
+            screen.page.click("button.recording")
+            screen.expect(".panel .note").to_have_text(["Reading the recording"] * 2)
+            screen.expect(".panel .reading").to_have_text([""] * 2)
+        finally:
+            reading.set()
     screen.expect("#timeline output").to_contain_text("1 of")
     screen.expect(".panel .note").to_have_text(["", ""])
+
+
+def test_an_old_picture_is_never_called_live(screen, daemon, client):
+    def states_during(action):
+        """All that the header says from `action` until the silence is noticed."""
+        screen.page.evaluate(_NOTE_STATES)
+        action()
+        screen.expect_state("Stale picture")
+        return screen.page.evaluate("states")
+
+    client.start()
+    screen.expect_state("Live")
+    screen.press("h")
+    until(lambda: client.status().subscribed == [])
+    screen.expect("#vital-display output").to_have_text("–")
+    with patch.object(daemon.host.publisher, "publish"):
+        assert "Live" not in states_during(lambda: screen.press("h"))
+    screen.expect_state("Live")
+
+    client.stop()
+    screen.expect_state("Stopped")
+    with patch.object(daemon.host.publisher, "publish"):
+        assert "Live" not in states_during(client.start)
+        screen.expect(".panel > .tag").to_have_text(["earlier run"] * 2)
+    screen.expect_state("Live")
+    screen.expect(".panel > .tag").to_have_text([""] * 2)
 
 
 def test_a_silent_stream_and_a_lost_camera_are_unmistakable(screen, daemon, client):

@@ -22,6 +22,7 @@ from tests.viewer.screen import ViewerProcess, decode
 from tests.waiting import until
 
 SMALL = ["--set=simulation.a_lines=32", "--set=simulation.samples=512", "--line-rate=400"]
+PULL = {"type": "pull"}
 VIEW = {"type": "view", "visible": True, "panels": [{"layer": "intensity"}]}
 
 
@@ -71,7 +72,7 @@ def ask(page, kind, *messages):
 
 def first_pixels(page, view=VIEW):
     page.send(json.dumps(view))
-    return until(lambda: ask(page, "picture", {"type": "pull"})[1])
+    return until(lambda: ask(page, "picture", PULL)[1])
 
 
 def test_the_page_may_load_nothing_from_elsewhere_and_may_not_be_framed(viewer):
@@ -121,6 +122,18 @@ def test_pictures_come_only_when_pulled_and_uncompressed(viewer):
         assert "sec-websocket-extensions" not in page.response.headers
         assert len(first_pixels(page)) == 32 * 256
         assert [decode(page.recv(60))[0]["type"] for _ in range(2)] == ["status"] * 2
+
+
+def test_plots_that_a_picture_leaves_out_follow_though_nothing_changes(viewer):
+    view = {**VIEW, "plots": ["a_line"]}
+    with tab(viewer) as page:
+        first_pixels(page, view)
+        for across in 0.1, 0.2, 0.3:
+            picture, _ = ask(page, "picture", {**view, "hold": True, "point": [across, 0]}, PULL)
+        while picture["plots"] is None:
+            picture, _ = ask(page, "picture", PULL)
+        profile = picture["plots"]["a_line"]["series"]["intensity"]
+        assert profile[0] == picture["panels"][0]["reading"]["value"]
 
 
 def test_the_daemon_computes_only_what_a_visible_tab_shows(viewer, client):
@@ -182,7 +195,7 @@ def test_odd_but_valid_views_always_get_a_picture(viewer):
                 "region_space": "z,x",
                 "wavelength_nm": choose([None, -1]),
             }
-            assert len(ask(page, "picture", view, {"type": "pull"})[0]["panels"]) == 2
+            assert len(ask(page, "picture", view, PULL)[0]["panels"]) == 2
 
 
 def test_recordings_open_only_from_the_data_folder(viewer, client, tmp_path):
@@ -192,9 +205,7 @@ def test_recordings_open_only_from_the_data_folder(viewer, client, tmp_path):
     with tab(viewer) as page:
         for name in str(tmp_path / "moved.zarr"), f"../../{tmp_path.name}/moved":
             position = {"id": name, "rig": "oct", "product": "raw", "index": 0}
-            picture, pixels = ask(
-                page, "picture", {**VIEW, "recording": position}, {"type": "pull"}
-            )
+            picture, pixels = ask(page, "picture", {**VIEW, "recording": position}, PULL)
             assert "inside the data folder" in picture["panels"][0]["note"]
             assert not pixels
 

@@ -181,6 +181,41 @@ def test_pixels_are_sent_once_and_no_finer_than_the_screen():
     assert picture("lctf", [raw], "raw", painter=painter, layout=1)[1]
 
 
+@given(
+    st.tuples(*[st.integers(1, 40)] * 4),
+    st.lists(st.floats(0, 1), min_size=4, max_size=4),
+    st.booleans(),
+)
+def test_only_the_window_is_sent_and_each_cell_has_the_pixel_under_it(sizes, edges, scan):
+    (rows, columns), size = sizes[:2], sizes[2:]
+    (left, right), (top, bottom) = sorted(edges[:2]), sorted(edges[2:])
+    values = np.arange(rows * columns, dtype=np.float32).reshape(rows, columns) % 251
+    image = frame("v", values.T.copy()) if scan else frame("v", values, ("y", "x"))
+    panel = Panel(layer="v", limits=(0, 253), size=size, window=(left, top, right, bottom))
+    message, pixels = picture("oct", [image], panel)
+    sent = message["panels"][0]["pixels"]
+
+    def under(axis, length, start, stop):
+        low, high, count = *sent["window"][axis::2], sent["size"][axis]
+        assert low - 1e-9 <= start <= stop <= high + 1e-9
+        assert count <= (stop - start) * min(length, size[axis]) + 2
+        return ((low + (np.arange(count) + 0.5) * (high - low) / count) * length + 1e-9).astype(int)
+
+    expected = values[np.ix_(under(1, rows, top, bottom), under(0, columns, left, right))]
+    assert list(pixels) == list(expected.ravel() + 1)
+
+
+def test_statistics_follow_the_frame_and_the_region():
+    def mean(image, **view):
+        message, _ = picture("oct", [image], "intensity", painter=painter, **view)
+        return message["panels"][0]["statistics"]["mean"]
+
+    painter, first = Painter(), frame("intensity", np.float32([[1], [3]]))
+    left = {"region": (0, 0, 0.5, 1), "region_space": "z,x"}
+    assert (mean(first), mean(first, **left)) == (2, 1)
+    assert mean(frame("intensity", first.data + 4), **left) == 5
+
+
 def test_a_composite_never_mixes_two_acquisitions():
     ones = np.ones((4, 3), np.float32)
     entropy = frame("entropy", ones, seq=5)

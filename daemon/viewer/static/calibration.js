@@ -1,7 +1,7 @@
 // The rig's calibration steps, each with its instruction and its last report.
 
-import { attempt, button, el, field, refill, setText, terms } from "./dom.js";
-import { described, labelled, parse } from "./format.js";
+import { actionButton, el, field, refill, setText, terms } from "./dom.js";
+import { described, filledIn, labelled } from "./format.js";
 import { command } from "./link.js";
 import { on, state } from "./state.js";
 
@@ -15,23 +15,19 @@ function card({ name, instruction, optional, options = {} }) {
     el("input", { name: key, placeholder: "default" }),
   );
   let latest = null;
-  const run = button("Measure", () =>
-    attempt(run, error, async () => {
-      const given = inputs
-        .filter((input) => input.value.trim())
-        .map((input) => [input.name, parse(input.value)]);
-      outcome.textContent = "Measuring…";
-      const done = await command("calibrate", { ...Object.fromEntries(given), step: name }).finally(
-        () => setText(outcome, ""),
-      );
-      latest = done.report;
-      outcome.textContent = done.repeat
-        ? "Measure this step again."
-        : done.path
-          ? `Saved as ${done.path}`
-          : "Measured.";
-    }),
-  );
+  let known;
+  const run = actionButton("Measure", error, async () => {
+    outcome.textContent = "Measuring…";
+    const done = await command("calibrate", { ...filledIn(inputs), step: name }).finally(() =>
+      setText(outcome, ""),
+    );
+    latest = done.report;
+    outcome.textContent = done.repeat
+      ? "Measure this step again."
+      : done.path
+        ? `Saved as ${done.path}`
+        : "Measured.";
+  });
   const head = el("div.row", {}, el("h3", {}, labelled(name)[0]), el("span.grow", {}, mark), run);
   const fields = inputs.map((input) =>
     field(labelled(input.name)[0], input, labelled(input.name)[1], options[input.name]),
@@ -52,6 +48,9 @@ function card({ name, instruction, optional, options = {} }) {
       run.disabled && setText(outcome, `Measuring: ${done} of ${total}`),
     show(calibration) {
       const inForce = calibration?.report[name];
+      // Another client may have measured this step since, or loaded another calibration.
+      if (inForce && known !== JSON.stringify(inForce)) latest = null;
+      known = JSON.stringify(inForce);
       setText(mark, inForce ? "✓ in force" : optional ? "optional" : "");
       mark.classList.toggle("good", Boolean(inForce));
       refill(report, described(latest ?? inForce ?? {}), terms);

@@ -1,6 +1,6 @@
 // Each device's health and position, and moves by hand.
 
-import { attempt, button, el, refill, setText, terms } from "./dom.js";
+import { actionButton, el, refill, setText, terms } from "./dom.js";
 import { described, labelled, parse } from "./format.js";
 import { command } from "./link.js";
 import { on } from "./state.js";
@@ -17,12 +17,8 @@ let cards = {};
 
 function card(name, { kind }) {
   const [health, identity, position, error] = [el("span"), el("p.hint"), el("dl"), el("p.error")];
-  const action = (label, key, value) => {
-    const trigger = button(label, () =>
-      attempt(trigger, error, () => command("set", { [`devices.${name}.${key}`]: value() })),
-    );
-    return trigger;
-  };
+  const action = (label, key, value) =>
+    actionButton(label, error, () => command("set", { [`devices.${name}.${key}`]: value() }));
   const controls = [];
   if (MOVES[kind]) {
     const [label, unit] = labelled(MOVES[kind]);

@@ -1,5 +1,7 @@
 // Building the page. Text only ever goes in as text nodes, never as markup.
 
+import { unitName } from "./format.js";
+
 export const byId = (id) => document.getElementById(id);
 
 /** `el("button.quiet", { onclick }, "Auto")` */
@@ -35,7 +37,7 @@ export function select(options, properties = {}) {
 }
 
 export function field(label, input, unit = "", title = "") {
-  const name = el("span", {}, label, unit && el("small", {}, unit === "°" ? "deg" : unit));
+  const name = el("span", {}, label, unit && el("small", {}, unitName(unit)));
   return el("label.field", { title: title || label }, name, input);
 }
 
@@ -50,17 +52,20 @@ export function toast(error) {
   toastTimer = setTimeout(node.onclick, 12000);
 }
 
-/** Runs `work` with `trigger` disabled, and shows its error in `errorNode`. */
-export async function attempt(trigger, errorNode, work) {
-  errorNode.textContent = "";
-  trigger.disabled = true;
-  try {
-    await work();
-  } catch (error) {
-    errorNode.textContent = error.message;
-  } finally {
-    trigger.disabled = false;
-  }
+/** A button that is disabled while its `work` runs, and shows that work's error in `errorNode`. */
+export function actionButton(label, errorNode, work) {
+  const trigger = button(label, async () => {
+    errorNode.textContent = "";
+    trigger.disabled = true;
+    try {
+      await work();
+    } catch (error) {
+      errorNode.textContent = error.message;
+    } finally {
+      trigger.disabled = false;
+    }
+  });
+  return trigger;
 }
 
 /** `pages` maps a title to `{ node, shown() }`. */
@@ -97,5 +102,5 @@ export function download(name, blob) {
 }
 
 const style = getComputedStyle(document.documentElement);
-const names = "well card line text soft faint accent good warn bad sans".split(" ");
+const names = "well card text soft faint accent good warn sans".split(" ");
 export const theme = Object.fromEntries(names.map((n) => [n, style.getPropertyValue(`--${n}`)]));

@@ -2,7 +2,7 @@
 
 import { el, refill, terms, toast } from "./dom.js";
 import { described, labelled, plain } from "./format.js";
-import { on, state } from "./state.js";
+import { headers, on, state } from "./state.js";
 
 const MAX_ENTRIES = 200;
 const meta = el("dl", { id: "meta" });
@@ -13,8 +13,8 @@ export const logPage = { node: log };
 on("status", () => {
   const { picture, selected } = state;
   const header = picture?.headers[picture.panels[selected]?.product];
-  const together = Object.values(picture?.headers ?? {}).filter(
-    (other) => other.seq === header?.seq,
+  const together = headers().filter(
+    (other) => other.run === header?.run && other.seq === header.seq,
   );
   const { simulated, spacing_um, revision, ...rest } = Object.assign(
     {},

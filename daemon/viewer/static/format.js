@@ -14,6 +14,9 @@ export function number(value, digits = 4) {
 export const withUnit = (text, unit) =>
   unit === "°" ? `${text}°` : unit.includes(" ") ? text : `${text} ${unit}`.trim();
 
+/** For where a unit stands alone, and "°" would be lost. */
+export const unitName = (unit) => (unit === "°" ? "deg" : unit);
+
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export function duration(seconds) {
@@ -92,6 +95,12 @@ export function parse(text) {
     return trimmed;
   }
 }
+
+/** The values of those inputs that are not empty, by name. */
+export const filledIn = (inputs) =>
+  Object.fromEntries(
+    inputs.filter((input) => input.value.trim()).map((input) => [input.name, parse(input.value)]),
+  );
 
 /** The largest of 1, 2 and 5 times a power of ten that is at most `limit`. */
 export function roundDown(limit) {

@@ -4,6 +4,7 @@ import { clamp } from "./format.js";
 import { state } from "./state.js";
 
 const MAX_PIXEL_SIZE = 64;
+const PAN_MARGIN = 0.15;
 const WHOLE = { factor: 1, x: 0.5, y: 0.5 };
 
 /** Until the user zooms, a B-scan far deeper than its panel opens on its top, where the sample is. */
@@ -39,6 +40,25 @@ export function visiblePart(box, area) {
   const width = Math.min(box.left + box.width, area.width) - left;
   return { left, top, width, height: Math.min(box.top + box.height, area.height) - top };
 }
+
+/** The part of the image in view, and a margin to pan into: left, top, right and bottom. */
+export function windowOf(box, area) {
+  const seen = visiblePart(box, area);
+  const edge = (start, size, at) =>
+    clamp((seen[start] + at * seen[size] - box[start]) / box[size], 0, 1);
+  return [-PAN_MARGIN, 1 + PAN_MARGIN].flatMap((at) => [
+    edge("left", "width", at),
+    edge("top", "height", at),
+  ]);
+}
+
+/** Where a window of the image lies on screen. */
+export const partOf = (box, [left, top, right, bottom]) => ({
+  left: box.left + left * box.width,
+  top: box.top + top * box.height,
+  width: (right - left) * box.width,
+  height: (bottom - top) * box.height,
+});
 
 /** Zooms by `ratio`, and brings the place `at` under the pointer. */
 export function moveView(info, area, at, pointer, ratio = 1) {

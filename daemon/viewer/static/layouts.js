@@ -1,11 +1,22 @@
 // Which rig is on screen and which panels it has. The browser remembers them for each rig.
 
-import { layerTitles } from "./panel.js";
 import { RIGS } from "./rigs.js";
-import { catalogue, change, emit, on, panelFor, state } from "./state.js";
+import { catalogue, change, emit, on, panelFor, scans, state } from "./state.js";
 
 const storageKey = () => `stokesd.1.${state.rig}`;
 let stored = "";
+
+/** The rig's layers, and any further products that the daemon has. */
+export function layerTitles() {
+  const titles = Object.fromEntries(
+    Object.entries(catalogue.layers[state.rig]).map(([key, l]) => [key, l.title]),
+  );
+  const covered = Object.values(catalogue.layers[state.rig]).map((layer) => layer.product);
+  for (const name of Object.keys(state.status?.rig === state.rig ? state.status.products : {})) {
+    if (!covered.includes(name) && !RIGS[state.rig].notLayers?.test(name)) titles[name] ??= name;
+  }
+  return titles;
+}
 
 export function setPanels(panels) {
   Object.assign(state, { panels, selected: 0, cursor: null });
@@ -53,7 +64,7 @@ export function showRig(rig) {
     wavelength: null,
     tool: "pan",
   });
-  Object.assign(state, { point: [0.5, rig.endsWith("oct") ? 0.25 : 0.5], pointSpace: "" });
+  Object.assign(state, { point: [0.5, scans() ? 0.25 : 0.5], pointSpace: "" });
   const first = Object.keys(RIGS[rig].layouts)[0];
   setPanels(JSON.parse(localStorage.getItem(storageKey())) ?? layout(first).map(panelFor));
   stored = JSON.stringify(state.panels);

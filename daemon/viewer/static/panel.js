@@ -1,39 +1,19 @@
 // One image, with its menu, its reading and its colour bar.
 
+import { caveats, madeOf, readingOf, waitingNote } from "./caption.js";
+import { COLOUR_BAR_WIDTH, colourBar } from "./colour_bar.js";
 import { contrastForm } from "./contrast.js";
 import { el, fitCanvas, select, setText, theme } from "./dom.js";
-import { number, withUnit } from "./format.js";
-import { placement, visiblePart } from "./geometry.js";
+import { partOf, placement, visiblePart, windowOf } from "./geometry.js";
 import { addGestures } from "./gestures.js";
-import {
-  COLOUR_BAR_WIDTH,
-  colourBar,
-  crosshair,
-  extentMarks,
-  guide,
-  hatch,
-  rectangle,
-  scaleBars,
-} from "./marks.js";
+import { layerTitles } from "./layouts.js";
+import { crosshair, extentMarks, guide, hatch, rectangle, scaleBars } from "./marks.js";
 import { Raster } from "./raster.js";
-import { RIGS } from "./rigs.js";
-import { catalogue, change, layerOf, panelFor, state } from "./state.js";
+import { change, layerOf, panelFor, scans, state } from "./state.js";
 import { targetFree } from "./target_free.js";
 
 /** From this many screen pixels to one of the image, pixels are drawn as squares. */
 const CRISP_FROM = 3;
-
-/** The rig's layers, and any further products that the daemon has. */
-export function layerTitles() {
-  const titles = Object.fromEntries(
-    Object.entries(catalogue.layers[state.rig]).map(([key, l]) => [key, l.title]),
-  );
-  const covered = Object.values(catalogue.layers[state.rig]).map((layer) => layer.product);
-  for (const name of Object.keys(state.status?.rig === state.rig ? state.status.products : {})) {
-    if (!covered.includes(name) && !RIGS[state.rig].notLayers?.test(name)) titles[name] ??= name;
-  }
-  return titles;
-}
 
 export class Panel {
   raster = new Raster();
@@ -93,11 +73,11 @@ export class Panel {
 
   /** What the server needs to know; see `Panel` in messages.py. */
   request() {
-    const box = this.ready ? placement(this.info, this.area) : null;
-    const size = box
-      ? [box.width, box.height].map((side) => Math.ceil(side * devicePixelRatio))
-      : undefined;
-    return { layer: this.settings.layer, limits: this.settings.limits, size };
+    const { layer, limits } = this.settings;
+    const area = this.area ?? { width: innerWidth, height: innerHeight };
+    const box = this.ready ? placement(this.info, area) : { left: 0, top: 0, ...area };
+    const size = [box.width, box.height].map((side) => Math.ceil(side * devicePixelRatio) || 1);
+    return { layer, limits, size, window: this.ready ? windowOf(box, area) : undefined };
   }
 
   load(info, bytes) {
@@ -135,11 +115,12 @@ export class Panel {
     pen.beginPath();
     pen.rect(seen.left, seen.top, seen.width, seen.height);
     pen.clip();
-    if (raster.masked) hatch(pen, seen);
+    const part = partOf(box, raster.window);
+    if (raster.masked) hatch(pen, visiblePart(part, area));
     raster.colour(settings.colours);
     pen.imageSmoothingEnabled =
       Math.min(box.width / info.shape[0], box.height / info.shape[1]) < CRISP_FROM;
-    pen.drawImage(raster.canvas, box.left, box.top, box.width, box.height);
+    pen.drawImage(raster.canvas, part.left, part.top, part.width, part.height);
     this.annotate(pen, box, seen);
     pen.restore();
 
@@ -176,20 +157,17 @@ export class Panel {
   }
 
   get hasPoint() {
-    return (state.pointSpace || (state.rig.endsWith("oct") ? "z,x" : "y,x")) === this.info.space;
+    return (state.pointSpace || (scans() ? "z,x" : "y,x")) === this.info.space;
   }
 
   caption() {
-    const { info, ready, settings } = this;
-    const reading =
-      ready && (state.cursor ? state.cursor.space === info.space : this.hasPoint) && info.reading;
-    const value =
-      reading && (reading.value == null ? "masked" : withUnit(number(reading.value), info.unit));
-    const axes = reading ? info.space.split(",").reverse() : [];
-    setText(this.reading, value || "");
-    setText(this.place, axes.map((axis, at) => `${axis} ${reading.pixel[at]}`).join("  "));
-    setText(this.tag, this.caveats().join(" · "));
-    setText(this.setting, this.cameraSetting());
+    const { info, ready, header, settings } = this;
+    const read = ready && (state.cursor ? state.cursor.space === info.space : this.hasPoint);
+    const [value, place] = read ? readingOf(info) : ["", ""];
+    setText(this.reading, value);
+    setText(this.place, place);
+    setText(this.tag, ready ? caveats(info.product, header).join(" · ") : "");
+    setText(this.setting, ready ? madeOf(info.product, header) : "");
     setText(
       this.note,
       ready ? "" : (info?.layer === settings.layer && info.note) || waitingNote(settings.layer),
@@ -201,34 +179,4 @@ export class Panel {
     );
     this.contrast?.refresh();
   }
-
-  /** A sweep's camera is not at the wavelength of the band that the other panels show. */
-  cameraSetting() {
-    if (state.rig !== "lctf" || this.info?.product !== "raw" || !this.header) return "";
-    const { role, wavelength_nm, waveplate_deg } = this.header.meta;
-    if (role === "dark") return "dark";
-    return [wavelength_nm && `${number(wavelength_nm)} nm`, waveplate_deg?.toFixed(1).concat("°")]
-      .filter(Boolean)
-      .join(" · ");
-  }
-
-  caveats() {
-    const { header } = this;
-    if (!header) return [];
-    const live = !state.position && state.status;
-    return [
-      this.info.product === "estimated_stokes" && "estimated",
-      header.meta.problem,
-      live && header.meta.revision < state.status.revision && "earlier settings",
-    ].filter(Boolean);
-  }
-}
-
-function waitingNote(layer) {
-  if (!state.status || state.position) return "";
-  if (state.hold) return "Not in the held picture";
-  const sweeping = state.rig === "lctf" && layer !== "raw";
-  if (state.status.state === "running")
-    return sweeping ? "Waiting for a complete band" : "Waiting for a frame";
-  return sweeping ? "Run a sweep to see this" : "Start to see this";
 }

@@ -21,16 +21,16 @@ function table(name, composite) {
   return tables.get(key);
 }
 
-/** One image, no finer than the screen shows it, with masked pixels transparent. */
+/** One image's `window`, no finer than the screen shows it, with masked pixels transparent. */
 export class Raster {
   canvas = document.createElement("canvas");
 
-  load({ size: [width, height], planes }, bytes) {
+  load({ size: [width, height], window, planes }, bytes) {
     if (this.image?.width !== width || this.image.height !== height) {
       Object.assign(this.canvas, { width, height });
       this.image = new ImageData(width, height);
     }
-    Object.assign(this, { bytes, composite: planes === 2, colouredAs: null });
+    Object.assign(this, { bytes, window, composite: planes === 2, colouredAs: null });
     this.masked = bytes.includes(0, (planes - 1) * width * height);
   }
 

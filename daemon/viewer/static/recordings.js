@@ -2,13 +2,19 @@
 
 import { button, el } from "./dom.js";
 import { counted } from "./format.js";
-import { showRig } from "./layouts.js";
+import { setPanels, showRig } from "./layouts.js";
 import { command } from "./link.js";
 import { RIGS } from "./rigs.js";
-import { change, on, state } from "./state.js";
+import { on, state } from "./state.js";
 
 const node = el("div.stack");
 export const recordingsPage = { node, shown: list };
+
+/** The panels start empty, so that no image stays on under another source's name. */
+function showAfresh(rig) {
+  if (rig === state.rig) setPanels(state.panels);
+  else showRig(rig);
+}
 
 function open(recording) {
   // Steps go by the product with the fewest frames, such as a sweep's bands.
@@ -23,14 +29,12 @@ function open(recording) {
     hold: false,
     wavelength: null,
   });
-  showRig(recording.rig);
-  change();
+  showAfresh(recording.rig);
 }
 
 export function backToLive() {
   Object.assign(state, { position: null, recording: null, wavelength: null });
-  if (state.status) showRig(state.status.rig);
-  change();
+  showAfresh(state.status?.rig ?? state.rig);
 }
 
 function line(recording) {

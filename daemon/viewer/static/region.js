@@ -2,7 +2,7 @@
 
 import { Chart } from "./chart.js";
 import { download, el } from "./dom.js";
-import { number, withUnit } from "./format.js";
+import { number, unitName, withUnit } from "./format.js";
 import { change, layerOf, state } from "./state.js";
 
 const MAX_ROWS = 20000;
@@ -16,6 +16,7 @@ const COLUMNS = [
   "deviation",
   "pixels",
   "masked",
+  "run",
 ];
 
 export class RegionChart {
@@ -45,7 +46,9 @@ export class RegionChart {
       info.product,
       info.statistics.region,
       source,
-      state.wavelength,
+      picture.chosen_nm,
+      info.unit,
+      meta.depths_px,
     ]);
     if (subject !== this.subject) Object.assign(this, { subject, rows: [] });
     const row = {
@@ -53,7 +56,7 @@ export class RegionChart {
       run,
       seq,
       revision: meta.revision,
-      wavelength_nm: picture.wavelength_nm,
+      wavelength_nm: meta.wavelength_nm,
     };
     Object.assign(this, { info, latest: Object.assign(row, info.statistics) });
     const before = this.rows.findLastIndex((other) => other.time_s <= row.time_s);
@@ -76,13 +79,15 @@ export class RegionChart {
       x,
       x_label: "time (s)",
       x_limits: [Math.min(x[0], -5), 0],
-      y_label: info.unit === "°" ? "deg" : info.unit,
+      y_label: unitName(info.unit),
       series: { mean: rows.map((row) => row.mean) },
       y_least: latest.deviation / 4,
       facts: {
         mean: withUnit(number(latest.mean), info.unit),
         SD: number(latest.deviation, 3),
         masked: `${(100 * latest.masked).toFixed(0)}%`,
+        ...(state.rig === "lctf" &&
+          latest.wavelength_nm && { at: `${number(latest.wavelength_nm)} nm` }),
       },
     });
   }
@@ -90,7 +95,7 @@ export class RegionChart {
   save() {
     if (!this.rows.length) return;
     const lines = [COLUMNS, ...this.rows.map((row) => COLUMNS.map((column) => row[column]))];
-    const unit = this.info.unit === "°" ? "deg" : this.info.unit;
+    const unit = unitName(this.info.unit);
     const name = [this.info.layer.split("+")[0], unit, "statistics"].filter(Boolean).join("-");
     download(
       `${name.replace(/[^\w-]/g, "_")}.csv`,

@@ -2,8 +2,8 @@
 
 import { byId, el, refill } from "./dom.js";
 import { duration } from "./format.js";
-import { expectFrames, pace } from "./pace.js";
-import { emit, on, state } from "./state.js";
+import { currentRun, expectFrames, pace } from "./pace.js";
+import { emit, headers, on, state } from "./state.js";
 
 const STALE_AFTER_S = 2;
 const SWEEP_STALE_AFTER_S = 10;
@@ -12,9 +12,8 @@ let progress = { key: "", at: 0 };
 
 /** For how many seconds a run has owed us a picture; 0 if it does not. */
 function staleFor({ sweep, frame_rate_hz }) {
-  const headers = Object.values(state.picture?.headers ?? {});
-  const exposure_s = Math.max(0, ...headers.map((header) => header.meta.exposure_s ?? 0));
-  const frames = Math.max(1, ...headers.map((header) => header.sources.length));
+  const exposure_s = Math.max(0, ...headers().map((header) => header.meta.exposure_s ?? 0));
+  const frames = Math.max(1, ...headers().map((header) => header.sources.length));
   const sweeping = ["running", "pausing"].includes(sweep?.state);
   const { silent_s } = pace();
   if (sweeping && !state.picture?.headers.raw) {
@@ -35,7 +34,7 @@ function staleFor({ sweep, frame_rate_hz }) {
 /** A kind, a headline and a line of detail. */
 function verdict() {
   const { status, connected } = state;
-  if (status === undefined) return ["waiting", "Connecting", ""];
+  if (status === undefined) return ["connecting", "Connecting", ""];
   if (!connected)
     return [
       "gone",
@@ -56,14 +55,15 @@ function verdict() {
   if (status.sweep?.state === "paused") return ["held", "Paused", shown];
   if (status.sweep?.state === "waiting") return ["held", "Between repeats", shown];
   const silent_s = staleFor(status);
-  return silent_s
-    ? ["stale", "Stale picture", `No new frame for ${duration(silent_s)}`]
-    : ["live", "Live", ""];
+  if (silent_s) return ["stale", "Stale picture", `No new frame for ${duration(silent_s)}`];
+  if (state.picture?.newest?.run !== currentRun())
+    return ["due", "Waiting", shown || "for a frame"];
+  return ["live", "Live", ""];
 }
 
 function update() {
   const [kind, headline, detail] = verdict();
-  if (kind !== "live" && headline !== "Stale picture") expectFrames();
+  if (!["live", "due"].includes(kind) && headline !== "Stale picture") expectFrames();
   if (document.body.dataset.picture !== kind) document.body.dataset.picture = kind;
   byId("sign").hidden = kind === "live";
   refill(byId("sign"), [headline, detail], () => [el("b", {}, headline), detail]);
@@ -77,9 +77,11 @@ function watch() {
   state.statusAt = performance.now();
   expectFrames();
   timer = setInterval(update, 500);
+  update();
 }
 
 on("status", update);
+on("painted", ({ newest }) => (!newest || document.body.dataset.picture !== "live") && update());
 on(
   "change",
   () => (state.hold || state.position || document.body.dataset.picture !== "live") && update(),

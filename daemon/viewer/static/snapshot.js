@@ -1,5 +1,6 @@
 // Saving what is on screen: as a picture, or as the arrays behind it.
 
+import { caveats, madeOf } from "./caption.js";
 import { download, el, theme, toast } from "./dom.js";
 import { request } from "./link.js";
 import { write } from "./marks.js";
@@ -7,6 +8,13 @@ import { panels } from "./stage.js";
 import { layerOf, state } from "./state.js";
 
 const FOOT = 26;
+
+function factsOf({ header, info }) {
+  if (!header) return [];
+  const nm = state.rig === "lctf" && header.meta.wavelength_nm;
+  const source = madeOf(info.product, header) || (nm && `${nm} nm`);
+  return [`frame ${header.seq}`, source, ...caveats(info.product, header)];
+}
 
 export function saveImage() {
   const header = panels.find((panel) => panel.header)?.header;
@@ -35,12 +43,7 @@ export function saveImage() {
       panel.canvas.width / devicePixelRatio,
       panel.canvas.height / devicePixelRatio,
     );
-    const nm = panel.header?.meta.wavelength_nm;
-    const facts = [
-      panel.header && `frame ${panel.header.seq}`,
-      state.rig === "lctf" && nm && `${nm} nm`,
-    ];
-    const title = [layerOf(panel.settings.layer).title, ...facts, ...panel.caveats()];
+    const title = [layerOf(panel.settings.layer).title, ...factsOf(panel)];
     write(pen, title.filter(Boolean).join("  ·  "), x + 10, y - 13, theme.text);
   }
   const taken = new Date(header.time_ns / 1e6).toISOString();

@@ -1,11 +1,11 @@
 // The grid of panels, and the loop that feeds it: tell the view, pull a picture, paint, pull again.
 
+import { COLOUR_BAR_WIDTH } from "./colour_bar.js";
 import { byId } from "./dom.js";
 import { aspect } from "./geometry.js";
 import { send } from "./link.js";
-import { COLOUR_BAR_WIDTH } from "./marks.js";
 import { Panel } from "./panel.js";
-import { emit, on, state } from "./state.js";
+import { emit, on, scans, state } from "./state.js";
 
 const HEAD_HEIGHT = 35;
 const root = byId("panels");
@@ -38,9 +38,7 @@ function tellView() {
 /** As many columns as make the images largest. */
 function arrange() {
   const count = panels.length;
-  const ratios = panels.map(
-    (panel) => (panel.ready && aspect(panel.info)) || (state.rig.endsWith("oct") ? 2 : 1.1),
-  );
+  const ratios = panels.map((panel) => (panel.ready && aspect(panel.info)) || (scans() ? 2 : 1.1));
   const { width, height } = root.box ?? { width: 0, height: 0 };
   const coverage = (columns) =>
     ratios.reduce((sum, ratio) => {
@@ -89,7 +87,7 @@ on("picture", (picture) => {
 });
 
 on("layout", () => {
-  Object.assign(state, { layoutCount: (state.layoutCount ?? 0) + 1, picture: null });
+  Object.assign(state, { layoutCount: state.layoutCount + 1, picture: null });
   panels.splice(0, Infinity, ...state.panels.map((_, index) => new Panel(index)));
   root.replaceChildren(...panels.map((panel) => panel.node));
   schedule();

@@ -30,6 +30,8 @@ export const state = {
   position: null,
   recording: null,
   picture: null,
+  /** Counts the `layout` topic, so that a picture made for earlier panels is known. */
+  layoutCount: 0,
 };
 
 const listeners = {};
@@ -60,6 +62,12 @@ export const layerOf = (key) =>
     colours: "viridis",
     limits: null,
   };
+
+/** Whether a rig's images are B-scans, and not a camera's. */
+export const scans = (rig = state.rig) => rig.endsWith("oct");
+
+/** Those of the frames on screen. */
+export const headers = () => Object.values(state.picture?.headers ?? {});
 
 export const panelFor = (layer) => ({
   layer,

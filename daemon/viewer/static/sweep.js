@@ -1,7 +1,7 @@
 // Planning a spectral sweep, and following it.
 
-import { attempt, button, el, field, setText } from "./dom.js";
-import { bytes, duration, number, parse, typed } from "./format.js";
+import { actionButton, el, field, setText } from "./dom.js";
+import { bytes, duration, filledIn, number, typed } from "./format.js";
 import { command } from "./link.js";
 import { on } from "./state.js";
 import { nameSweep } from "./transport.js";
@@ -27,11 +27,8 @@ const problems = el("p.error");
 const bar = el("progress", { value: 0 });
 
 async function sweep(dry_run) {
-  const given = inputs
-    .filter((input) => input.value.trim())
-    .map((input) => [input.name, parse(input.value)]);
   const { frames, duration_s, size_bytes, warnings } = await command("sweep", {
-    plan: Object.fromEntries(given),
+    plan: filledIn(inputs),
     dry_run,
   });
   estimate.textContent = [
@@ -40,10 +37,7 @@ async function sweep(dry_run) {
   ].join(" ");
 }
 
-const action = (label, work) => {
-  const trigger = button(label, () => attempt(trigger, error, work));
-  return trigger;
-};
+const action = (label, work) => actionButton(label, error, work);
 const begin = action("Start sweep", () =>
   sweep(true)
     .then(nameSweep)

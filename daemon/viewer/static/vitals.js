@@ -4,15 +4,14 @@ import { byId, el, refill, setText } from "./dom.js";
 import { counted, number, plain } from "./format.js";
 import { pace } from "./pace.js";
 import { RIGS } from "./rigs.js";
-import { on, state } from "./state.js";
+import { headers, on, scans, state } from "./state.js";
 
 const TONES = { live: "good", stale: "warn", gone: "bad" };
-const headers = () => Object.values(state.picture?.headers ?? {});
 
 /** Each gives its text, its tone and its tooltip. */
 const VITALS = {
   Rate({ frame_rate_hz, frame, rig }) {
-    const lines = rig.endsWith("oct")
+    const lines = scans(rig)
       ? `${number((frame_rate_hz * frame.shape.at(-2)) / 1000, 3)} k A-lines/s; `
       : "";
     return [`${frame_rate_hz.toFixed(1)} fps`, "", `${lines}frames that the daemon processes`];
@@ -48,7 +47,7 @@ const VITALS = {
     if (!calibration && state.calibrates === false)
       return ["not used", "", "This rig has no calibration steps"];
     if (!calibration) return ["none", "warn", "No calibration is in force"];
-    const lacking = headers().flatMap(({ meta }) =>
+    const lacking = (state.picture?.recording ? [] : headers()).flatMap(({ meta }) =>
       Object.keys(meta).filter((key) => /_calibrated$/.test(key) && !meta[key]),
     );
     if (lacking.length)
