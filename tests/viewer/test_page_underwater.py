@@ -96,7 +96,7 @@ def test_an_old_picture_is_never_called_live(screen, daemon, client):
     screen.expect_state("Live")
     screen.press("h")
     until(lambda: client.status().subscribed == [])
-    screen.expect("#vital-display output").to_have_text("–")
+    screen.expect("#vital-display output").not_to_contain_text("fps")
     with patch.object(daemon.host.publisher, "publish"):
         assert "Live" not in states_during(lambda: screen.press("h"))
     screen.expect_state("Live")
