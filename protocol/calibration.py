@@ -1,17 +1,18 @@
 """The calibration file: named arrays, and the acquisition settings that they hold for."""
 
 import json
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from stokesd.protocol.archive import Archive, ensure_readable
+
 FORMAT_VERSION = 1
-_DESCRIPTION = "stokesd_calibration"
+# The largest part is a flat field for each band of a sweep.
+_ARCHIVE = Archive("calibration", "stokesd calibrate", max_bytes=16 * 2**30)
 
 
 @dataclass(frozen=True)
@@ -39,28 +40,17 @@ class Calibration:
         cls, description: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
     ) -> "Calibration":
         """The inverse of `description`."""
-        if description["version"] > FORMAT_VERSION:
-            raise ValueError(f"its format, version {description['version']}, needs a newer stokesd")
-        return cls(description["rig"], arrays, description["acquisition"], description["report"])
+        ensure_readable(description["version"], FORMAT_VERSION)
+        acquisition, report = dict(description["acquisition"]), dict(description["report"])
+        return cls(description["rig"], arrays, acquisition, report)
 
     def save(self, path: Path) -> None:
         """Write a new `.npz` file. An existing file is never replaced."""
-        entries: dict[str, Any] = {**self.arrays, _DESCRIPTION: json.dumps(self.description())}
-        with path.open("xb") as file:
-            np.savez(file, allow_pickle=False, **entries)
+        _ARCHIVE.save(path, self.description(), self.arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Calibration":
-        try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as entries:
-                arrays = dict(entries)
-            return cls.described(json.loads(str(arrays.pop(_DESCRIPTION))), arrays)
-        except (KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise ValueError(
-                f"{path} is not a stokesd calibration; make one with `stokesd calibrate`"
-            ) from error
-        except ValueError as error:
-            raise ValueError(f"{path} cannot be read: {error}") from error
+        return _ARCHIVE.load(path, cls.described)
 
     def ensure_fits(self, rig: str, acquisition: Mapping[str, Any]) -> None:
         """Refuse a calibration of another rig, or of other acquisition settings."""

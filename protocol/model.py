@@ -1,8 +1,5 @@
 """The file of a one-shot model: its weights as plain arrays, and what it was trained for."""
 
-import json
-import zipfile
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from stokesd.protocol.archive import Archive, Arrays, ensure_readable
 from stokesd.protocol.strict import Strict, validate
 
 FORMAT_VERSION = 1
-_DESCRIPTION = "stokesd_model"
-_MAX_BYTES = 64 << 20
+_ARCHIVE = Archive("model", "stokesd train", max_bytes=64 * 2**20)
 _SAME_BAND_NM = 0.5
 _SAME_ROW = 0.01
 """About 0.3 degrees of the waveplate's angle."""
@@ -40,33 +37,22 @@ class Trained(Strict):
 @dataclass(frozen=True)
 class Model:
     trained: Trained
-    arrays: Mapping[str, NDArray[Any]]
+    arrays: Arrays
 
     def save(self, path: Path) -> None:
         """Write a new `.npz` file. An existing file is never replaced."""
-        text = json.dumps({"version": FORMAT_VERSION, **self.trained.model_dump()})
-        entries: dict[str, Any] = {**self.arrays, _DESCRIPTION: text}
-        with path.open("xb") as file:
-            np.savez(file, allow_pickle=False, **entries)
+        _ARCHIVE.save(path, {"version": FORMAT_VERSION, **self.trained.model_dump()}, self.arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as entries:
-                assert entries.zip is not None
-                if sum(member.file_size for member in entries.zip.infolist()) > _MAX_BYTES:
-                    raise ValueError(f"it holds more than {_MAX_BYTES >> 20} MiB")
-                arrays = dict(entries)
-            description = dict(json.loads(str(arrays.pop(_DESCRIPTION))))
-            if description.pop("version") > FORMAT_VERSION:
-                raise ValueError("its format needs a newer stokesd")
-            trained = validate(Trained, description)
-            if len(trained.rows) != len(trained.wavelengths_nm) or not trained.rows:
-                raise ValueError("it does not have one row for each band")
-        except (KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise ValueError(f"{path} is not a stokesd model; `stokesd train` makes one") from error
-        except (ValueError, OSError) as error:
-            raise ValueError(f"the model {path} cannot be read: {error}") from error
+        return _ARCHIVE.load(path, cls._described)
+
+    @classmethod
+    def _described(cls, description: dict[str, Any], arrays: Arrays) -> Self:
+        ensure_readable(description.pop("version"), FORMAT_VERSION)
+        trained = validate(Trained, description)
+        if len(trained.rows) != len(trained.wavelengths_nm) or not trained.rows:
+            raise ValueError("it does not have one row for each band")
         return cls(trained, arrays)
 
     def ensure_fits(
