@@ -12,7 +12,6 @@ from stokesd.daemon.acquisition import Setup
 from stokesd.daemon.calibration_table import load_calibration
 from stokesd.daemon.config import Config, check_products, overlaid
 from stokesd.daemon.config_file import anchored
-from stokesd.drivers.kinds import Kind
 from stokesd.protocol import Calibration, CommandError, Notice
 from stokesd.protocol.frames import MAX_FRAME_BYTES
 from stokesd.protocol.packing import MAX_NESTING
@@ -40,7 +39,7 @@ class Changes:
         if by_hand and len(by_hand) < len(changes):
             raise ValueError("a move cannot be undone, so send it apart from changes of settings")
         if by_hand:
-            return self._move(changes)
+            return {"devices": host.moves.apply(changes)}
         with host.lock:
             config = self._changed_config(changes)
             recalibrate = any(key.startswith("calibration.") for key in changes)
@@ -53,15 +52,19 @@ class Changes:
     def commit(self, keys: Sequence[str], config: Config, calibration: Calibration | None) -> None:
         host = self._host
         with host.lock:
-            if host.exclusive:
-                raise CommandError("refused", f"{host.exclusive}, which this would spoil")
+            host.ensure_not_exclusive()
             if host.source and config.acquisition != host.config.acquisition:
                 raise CommandError(
                     "refused", "acquisition settings change between runs: stop first"
                 )
             setup = self.prepare(config, calibration, host.setup.revision + 1)
             table, bench = host.devices.table, None
-            if table and config.simulation != host.config.simulation:
+            if config.simulation != host.config.simulation:
+                if not table:
+                    raise ValueError(
+                        'simulation: no device has driver = "simulated". '
+                        "For wire-level ones, use `stokesd sim set`"
+                    )
                 bench = host.rig.bench(config.simulation)
                 if bench.format != table.bench.format:
                     raise ValueError("simulation: the format of frames is fixed until a restart")
@@ -76,9 +79,11 @@ class Changes:
 
     def setup(self, config: Config, calibration: Calibration | None, revision: int) -> Setup:
         format = self._host.devices.frame_source.format
-        size = math.prod(format.shape) * np.dtype(format.dtype).itemsize
-        if size > MAX_FRAME_BYTES // 4:
-            limit = MAX_FRAME_BYTES // 4
+        size, limit = (
+            math.prod(format.shape) * np.dtype(format.dtype).itemsize,
+            MAX_FRAME_BYTES // 4,
+        )
+        if size > limit:
             raise ValueError(
                 f"raw frames of {format.shape} have {size} bytes; the limit is {limit}"
             )
@@ -125,27 +130,6 @@ class Changes:
             update["products"] = tuple(map(str, names if isinstance(names, list) else [names]))
             check_products(self._host.rig, update["products"])
         return anchored(old.model_copy(update=update), old.folder)
-
-    def _move(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        host, moves = self._host, []
-        for key, value in changes.items():
-            name, _, what = key.removeprefix("devices.").partition(".")
-            if name not in host.devices.slots:
-                raise ValueError(f"no device {name!r:.60}; {suggestion(name, host.devices.slots)}")
-            slot = host.devices.slots[name]
-            slot.check(what, value)
-            if what == "beam" and value and host.devices.find(Kind.SCANNER):
-                raise CommandError("refused", "with a scanner, the shutter opens only during a run")
-            if (source := host.source) and name in source.devices and not host.exclusive:
-                raise CommandError("refused", f"the run drives {name}: stop it first")
-            moves.append((name, what, value))
-        reason = host.exclusive and f"{host.exclusive}, which this would spoil"
-        if reason := reason or host.taps.objection(list(changes), host.setup):
-            raise CommandError("refused", reason)
-        cancel = host.interrupt
-        with host.devices.claim([name for name, _, _ in moves], cancel):
-            slots = host.devices.slots
-            return {"devices": {name: slots[name].set(what, v, cancel) for name, what, v in moves}}
 
 
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -1,132 +1,121 @@
-"""The control socket. Commands run on workers, so a slow one delays neither `status` nor `stop`."""
+"""The control socket: it takes requests at a fair pace, and bounds what a client can pile up."""
 
-import logging
 import threading
+import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 import zmq
 
-from stokesd.daemon.network import Network
+from stokesd.daemon.dispatch import Dispatcher, failure
+from stokesd.daemon.network import STALL_MS, Network
 from stokesd.daemon.ports import Command
-from stokesd.drivers.kinds import DeviceError, Interrupted
 from stokesd.protocol import CommandError
-from stokesd.protocol.commands import MAX_COMMAND_BYTES, Request
-from stokesd.protocol.errors import ErrorCode
-from stokesd.protocol.packing import pack, unpack_map
-from stokesd.protocol.strict import suggestion, validate
+from stokesd.protocol.commands import MAX_COMMAND_BYTES
 
-log = logging.getLogger(__name__)
-
-MAX_PENDING = 16
-"""Commands of one name in progress at once."""
+MAX_PARTS = 8
+"""Of one request: its envelope and its body."""
+MAX_ENVELOPE_PART_BYTES = 255
+MAX_UNREAD_BYTES = 128 * 2**20
+"""Of large answers that wait for one connection."""
+RATE_HZ = 500
+"""Requests beyond this, and a second's worth, wait: answering them takes the interpreter away
+from the device's thread. ZeroMQ takes them from each connection in turn."""
+_LARGE_BYTES = 2**16
 
 
 class ControlServer:
     def __init__(self, network: Network, endpoint: str) -> None:
         self._network = network
-        # Beyond this size ZeroMQ drops the connection unread; below it, the sender is told why.
-        options = {zmq.MAXMSGSIZE: 4 * MAX_COMMAND_BYTES, zmq.RCVHWM: 8, zmq.SNDHWM: 64}
+        options = {
+            # Beyond this size ZeroMQ drops the connection unread; below it, the sender is told why.
+            zmq.MAXMSGSIZE: 4 * MAX_COMMAND_BYTES,
+            zmq.RCVHWM: 8,
+            zmq.SNDHWM: 1000,
+            zmq.TCP_MAXRT: STALL_MS,
+        }
         self._socket, self.endpoint = network.bind(zmq.ROUTER, endpoint, "control", options)
         self._replies = network.context.socket(zmq.PULL)
         self._replies.bind("inproc://replies")
         self._reply = network.context.socket(zmq.PUSH)
         self._reply.connect("inproc://replies")
         self._reply_lock = threading.Lock()
-        self._commands: Mapping[str, Command] = {}
-        self._slots: dict[str, threading.Semaphore] = {}
-        self._workers = ThreadPoolExecutor(256, thread_name_prefix="command")
+        self._dispatcher = Dispatcher({})
+        self._unread: list[tuple[bytes, zmq.MessageTracker, int]] = []
         self._thread = threading.Thread(target=self._serve, name="control", daemon=True)
 
     def start(self, commands: Mapping[str, Command]) -> None:
-        self._commands = commands
-        self._slots = {name: threading.Semaphore(MAX_PENDING) for name in commands}
+        self._dispatcher = Dispatcher(commands)
         self._thread.start()
 
     def drain(self) -> None:
         """Answer the commands in progress, and refuse all later ones."""
-        self._workers.shutdown()
+        self._dispatcher.drain()
 
     def close(self) -> None:
         if self._thread.is_alive():
-            self._send([b""])
+            self._post([b""])
             self._thread.join()
         self._reply.close(linger=0)
         self._replies.close(linger=0)
         self._socket.close(linger=1000)
 
     def _serve(self) -> None:
-        poller = zmq.Poller()
-        poller.register(self._socket, zmq.POLLIN)
+        poller, due = zmq.Poller(), 0.0
         poller.register(self._replies, zmq.POLLIN)
         while True:
-            ready = dict(poller.poll())
+            early = time.monotonic() < due
+            poller.register(self._socket, 0 if early else zmq.POLLIN)
+            ready = dict(poller.poll(1 + 1000 // RATE_HZ if early else None))
             if self._replies in ready:
-                reply = self._replies.recv_multipart(copy=False)
-                if len(reply) == 1:
+                *envelope, reply = self._replies.recv_multipart(copy=False)
+                if not envelope:
                     return
-                self._socket.send_multipart(reply, copy=False)
-            if self._socket in ready:
-                *route, body = self._socket.recv_multipart(copy=False)
-                envelope = [part.bytes for part in route[:4]]
-                try:
-                    self._dispatch(envelope, body)
-                except CommandError as error:
-                    self._socket.send_multipart([*envelope, _failure(error.code, error.message)])
+                self._answer([part.bytes for part in envelope], reply.buffer)
+            elif self._socket in ready:
+                due = max(due, time.monotonic() - 1.0) + 1 / RATE_HZ
+                self._take_request()
 
-    def _dispatch(self, envelope: list[bytes], body: zmq.Frame) -> None:
+    def _take_request(self) -> None:
+        peer = self._socket.recv()
+        parts, count = [self._socket.recv(copy=False)], 1
+        while self._socket.rcvmore:
+            part, count = self._socket.recv(copy=False), count + 1
+            if count <= MAX_PARTS:
+                parts.append(part)
+        *route, body = parts
+        if count > MAX_PARTS or any(len(part) > MAX_ENVELOPE_PART_BYTES for part in route):
+            problem = (
+                f"a request is one part, behind at most {MAX_PARTS - 1} parts of envelope of up to "
+                f"{MAX_ENVELOPE_PART_BYTES} bytes each; this has {count} parts, and the first has "
+                f"{len(parts[0])} bytes"
+            )
+            delimiter = [] if len(parts[0]) else [b""]  # A REQ socket accepts nothing without it.
+            self._answer([peer, *delimiter], failure("malformed", problem))
+            return
+        envelope = [peer, *(part.bytes for part in route)]
         try:
-            if len(body) > MAX_COMMAND_BYTES:
-                raise ValueError(f"it has {len(body)} bytes; the limit is {MAX_COMMAND_BYTES}")
-            request = validate(Request, unpack_map(body.buffer))
-        except ValueError as error:
-            example = '{"cmd": "status", "args": {}}'
-            raise CommandError("malformed", f"not a command such as {example}: {error}") from None
-        name = request.cmd[:60]
-        if name not in self._commands:
-            message = f"unknown command {name!r}; {suggestion(name, self._commands)}"
-            raise CommandError("unknown_command", message)
-        if not self._commands[name].read_only and not self._network.may_control(body):
-            raise CommandError("forbidden", f"this key is view-only, and may not send {name!r}")
-        if not self._slots[name].acquire(blocking=False):
-            raise CommandError("busy", f"{MAX_PENDING} {name!r} commands are already in progress")
-        try:
-            self._workers.submit(self._answer, envelope, request)
-        except RuntimeError:
-            raise CommandError("refused", "the daemon is shutting down") from None
+            self._dispatcher.submit(
+                body.buffer,
+                peer,
+                self._network.sender(body),
+                lambda reply: self._post([*envelope, reply]),
+                backed_up=self._unread_bytes(peer) > MAX_UNREAD_BYTES,
+            )
+        except CommandError as error:
+            self._answer(envelope, failure(error.code, error.message))
 
-    def _answer(self, envelope: list[bytes], request: Request) -> None:
-        command = self._commands[request.cmd]
-        if not command.read_only:
-            log.info("command %s %.300r", request.cmd, request.args or {})
-        try:
-            result = command.run(validate(command.args, request.args or {}))
-            reply = pack({"ok": True, "result": dict(result)})
-        except Exception as error:
-            code, message = _explain(error)
-            log.warning("%s was not carried out: %s", request.cmd, message)
-            reply = _failure(code, message)
-        self._slots[request.cmd].release()
-        self._send([*envelope, reply])
+    def _answer(self, envelope: list[bytes], reply: bytes | memoryview) -> None:
+        large = len(reply) > _LARGE_BYTES
+        frame = zmq.Frame(reply, track=large, copy=not large)
+        if large and frame.tracker:
+            self._unread.append((envelope[0], frame.tracker, len(reply)))
+        self._socket.send_multipart([*envelope, frame], copy=not large)
 
-    def _send(self, parts: list[bytes]) -> None:
+    def _unread_bytes(self, peer: bytes) -> int:
+        self._unread = [entry for entry in self._unread if not entry[1].done]
+        return sum(size for owner, _, size in self._unread if owner == peer)
+
+    def _post(self, parts: list[bytes]) -> None:
+        """Hand an answer from any thread to the one that owns the socket."""
         with self._reply_lock:
             self._reply.send_multipart(parts)
-
-
-def _explain(error: Exception) -> tuple[ErrorCode, str]:
-    match error:
-        case CommandError():
-            return error.code, error.message
-        case DeviceError():
-            return "device", str(error)
-        case Interrupted():
-            return "refused", "it was interrupted by `stop` or `shutdown`"
-        case ValueError() | OSError():
-            return "invalid", str(error)
-    log.error("a command failed", exc_info=error)
-    return "internal", f"internal error: {error!r}"
-
-
-def _failure(code: ErrorCode, message: str) -> bytes:
-    return pack({"ok": False, "error": {"code": code, "message": message}})

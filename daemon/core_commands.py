@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from stokesd.daemon.config import check_products
 from stokesd.daemon.ports import Command
-from stokesd.protocol import CommandError, Status
+from stokesd.protocol import CommandError, Counters, Status
 from stokesd.protocol.commands import NoArgs, Set, Start, Subscribed
+from stokesd.protocol.events import State
 from stokesd.protocol.version import VERSION
 
 if TYPE_CHECKING:
@@ -18,7 +19,9 @@ SUBSCRIBE_TIMEOUT_S = 5.0
 
 
 def status(host: Host) -> Status:
-    run, setup, state = host.run, host.setup, host.state
+    # It takes no lock. The state follows from the run and the ends, so that the three agree.
+    run, setup, ends = host.run, host.setup, list(host.ends.copy())
+    state: State = "running" if run and all(end.run != run.id for end in ends) else "idle"
     sections = {name: part for service in host.services for name, part in service.status().items()}
     return Status(
         state=state,
@@ -28,11 +31,11 @@ def status(host: Host) -> Status:
         stream=host.publisher.endpoint,
         simulated=host.devices.simulated,
         run=run.id if run else None,
-        counters=host.counters,
+        counters=run.backlog.counters() if run else Counters(),
         frame_rate_hz=run.frame_rate_hz if run and state == "running" else 0.0,
         latency_s=run.latency_s if run else None,
         processing_s=run.processing_s if run else None,
-        runs=list(host.ends.copy()),
+        runs=ends,
         devices={name: slot.status() for name, slot in host.devices.slots.items()},
         frame=asdict(setup.format),
         products=dict(host.rig.products),
@@ -52,6 +55,7 @@ def core_commands(host: Host) -> dict[str, Command]:
             run = host.run
             if run and host.source and args.frames is None and not run.info.cancel.is_set():
                 return {"run": run.id}
+            host.ensure_idle()
             return {"run": host.rig.start(host, args.frames)}
 
     def stop(_: NoArgs) -> dict[str, Any]:

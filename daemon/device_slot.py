@@ -72,7 +72,8 @@ class Slot:
         self.identity: Identity | None = None
         self.error: str | None = None
         self.reconnections = 0
-        self._position: dict[str, Any] = {}
+        self.position: dict[str, Any] = {}
+        """As last read back. It is replaced, never changed."""
         self._by_hand: dict[str, Any] = {}
 
     def open(self, cancel: threading.Event) -> None:
@@ -84,15 +85,21 @@ class Slot:
         except BaseException as error:
             if isinstance(error, DeviceError):
                 self.error = str(error)
-            self.device.close()
+            self.close()
             raise
         self.error = None
 
+    def close(self) -> None:
+        """A driver that raises, as none should, must not keep the others from being made safe."""
+        try:
+            self.device.close()
+        except Exception:
+            log.exception("%s could not be closed", self.device.name)
+
     def reopen(self, cancel: threading.Event) -> None:
-        self.device.close()
+        self.close()
         self.open(cancel)
         self.reconnections += 1
-        log.info("%s is connected again", self.device.name)
 
     def check(self, key: str, value: Any) -> None:
         """Refuse what `set` could not do."""
@@ -109,26 +116,26 @@ class Slot:
     def set(self, key: str, value: Any, cancel: threading.Event) -> dict[str, Any]:
         """Move or tune the device, and return where it is."""
         if key == "home" and not value:
-            return self._position
+            return self.position
         reached = _BY_HAND[self.config.kind][key][1](self.device, value, cancel)
         if key in _RESTORED:
             self._by_hand[key] = value
-            self._position = {key: reached}
+            self.position = {key: reached}
         else:
             self._by_hand.clear()
             self.read_back(cancel)
-        return self._position
+        return self.position
 
     def read_back(self, cancel: threading.Event) -> None:
         match self.config.kind:
             case Kind.ROTATOR:
-                self._position = {"angle_deg": cast(Rotator, self.device).angle_deg(cancel)}
+                self.position = {"angle_deg": cast(Rotator, self.device).angle_deg(cancel)}
             case Kind.FILTER:
-                self._position = {"wavelength_nm": cast(Filter, self.device).wavelength_nm(cancel)}
+                self.position = {"wavelength_nm": cast(Filter, self.device).wavelength_nm(cancel)}
             case Kind.SHUTTER:
-                self._position = {"beam": cast(Shutter, self.device).passes_beam(cancel)}
+                self.position = {"beam": cast(Shutter, self.device).passes_beam(cancel)}
             case Kind.CAMERA:
-                self._position = {"exposure_s": cast(Camera, self.device).exposure_s}
+                self.position = {"exposure_s": cast(Camera, self.device).exposure_s}
 
     def attend(self, cancel: threading.Event) -> None:
         """While it is idle: see that it is still there, and as it was left."""
@@ -139,7 +146,7 @@ class Slot:
     def forget_position(self) -> None:
         """Somebody else is about to move it."""
         if self.config.kind in (Kind.ROTATOR, Kind.FILTER, Kind.SHUTTER):
-            self._position = {}
+            self.position = {}
             self._by_hand.clear()
 
     def status(self) -> DeviceStatus:
@@ -150,5 +157,5 @@ class Slot:
             error=self.error,
             reconnections=self.reconnections,
             identity=asdict(self.identity) if self.identity else {},
-            position={} if self.error else self._position,
+            position={} if self.error else self.position,
         )

@@ -86,11 +86,11 @@ class Devices:
     def open(self, name: str, cancel: threading.Event) -> None:
         self._ensure_dark_for(name)
         address = self._addresses.get(name)
-        if address and canonical(address) not in self._locked:
+        if address and (key := canonical(address)) not in self._locked:
             # A shutter that another daemon holds may be open.
             self.slots[name].error = f"{name} is not open"
             self._locks.callback(lock_device(name, address).release)
-            self._locked.add(canonical(address))
+            self._locked.add(key)
         slot = self.slots[name]
         slot.open(cancel)
         detects = slot.config.kind in (Kind.DIGITIZER, Kind.CAMERA)
@@ -120,7 +120,7 @@ class Devices:
             if self.slots[name] in abandoned and self._doubtful_shutters():
                 log.error("%s is not parked, because the beam may still pass", name)
             else:
-                self.slots[name].device.close()
+                self.slots[name].close()
         self._locks.close()
 
     def opening_order(self) -> list[str]:
@@ -154,8 +154,8 @@ class Devices:
         }
 
     @contextmanager
-    def claim(self, names: Iterable[str], cancel: threading.Event) -> Iterator[None]:
-        """Have the devices to oneself, connected. A `DeviceError` inside marks its device."""
+    def hold(self, names: Iterable[str], cancel: threading.Event) -> Iterator[None]:
+        """Have the devices to oneself, connected."""
         with ExitStack() as held:
             for name in sorted(set(names), key=self.opening_order().index):
                 slot = self.slots[name]
@@ -165,6 +165,12 @@ class Devices:
                 held.callback(slot.lock.release)
                 if slot.error:
                     self.recover(name, cancel)
+            yield
+
+    @contextmanager
+    def claim(self, names: Iterable[str], cancel: threading.Event) -> Iterator[None]:
+        """Like `hold`, and a `DeviceError` inside marks its device."""
+        with self.hold(names, cancel):
             try:
                 yield
             except DeviceError as error:
@@ -207,8 +213,7 @@ class Devices:
             if (time.monotonic() < due and not fresh_fault) or not slot.lock.acquire(False):
                 continue
             try:
-                with suppress(Interrupted):
-                    self._attend(slot)
+                self._attend(slot)
             finally:
                 slot.lock.release()
             delay = BACK_OFF_S[min(failures, len(BACK_OFF_S) - 1)]
@@ -225,3 +230,10 @@ class Devices:
         except DeviceError as error:
             if str(error) != before:
                 self.faulted(error)
+        except Interrupted:
+            pass
+        except Exception as error:
+            fault = DeviceFault(slot.device.name, f"has a bug in its driver: {error!r}")
+            if str(fault) != before:
+                log.exception("%s could not be watched", slot.device.name)
+                self.faulted(fault)

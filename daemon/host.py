@@ -15,7 +15,9 @@ from stokesd.daemon.config import Config
 from stokesd.daemon.control import ControlServer
 from stokesd.daemon.core_commands import core_commands
 from stokesd.daemon.devices import Devices
+from stokesd.daemon.moves import Moves
 from stokesd.daemon.network import Network
+from stokesd.daemon.pausable import Pausable
 from stokesd.daemon.ports import Service, Source, Tap
 from stokesd.daemon.publisher import Publisher
 from stokesd.daemon.recording.service import Recorder
@@ -37,6 +39,8 @@ class Host:
     devices: Devices
     setup: Setup
     recorder: Recorder
+    pausable: Pausable
+    """`source`, as the run reads it."""
 
     def __init__(
         self, config: Config, table: Table | None = None, on_table: Collection[str] = ()
@@ -47,6 +51,7 @@ class Host:
         self.rig = find_rig(config.rig)
         self.taps = Taps(self.emit)
         self.changes = Changes(self)
+        self.moves = Moves(self)
         self.services: list[Service] = []
         self.lock = threading.RLock()
         """Held to start a run or to change settings."""
@@ -115,21 +120,34 @@ class Host:
         with self.lock, ExitStack() as claims:
             if self.exiting.is_set():
                 raise CommandError("refused", "the daemon is shutting down")
-            if self.source is not None:
-                raise CommandError(
-                    "refused", f"{self.exclusive or 'a run is going'}; stop it first"
-                )
+            self.ensure_idle()
+            # The claim waits for a move of the run's own devices, but not for one of the sample.
+            if exclusive and (moving := set(self.moves.going).difference(source.devices)):
+                raise CommandError("refused", f"{min(moving)} is being moved; try again after that")
             claims.enter_context(self.devices.claim(source.devices, self.interrupt))
             for name in source.devices:
                 self.devices.slots[name].forget_position()
-            self.setup = self.changes.setup(
-                self.config, self.setup.calibration, self.setup.revision
-            )
+            self.restart_processor()
             held = claims.pop_all()
-            self.run = Run(self, source, frames, first_seq, lambda end: self._ended(end, held))
+            self.pausable = Pausable(source, self.moves.labels)
+            self.run = Run(
+                self, self.pausable, frames, first_seq, lambda end: self._ended(end, held)
+            )
             self.source, self.exclusive = source, exclusive
             self.run.start()
             return self.run.id
+
+    def ensure_idle(self) -> None:
+        if self.source is not None:
+            raise CommandError("refused", f"{self.exclusive or 'a run is going'}; stop it first")
+
+    def ensure_not_exclusive(self) -> None:
+        if self.exclusive:
+            raise CommandError("refused", f"{self.exclusive}, which this would spoil")
+
+    def restart_processor(self) -> None:
+        """Later frames are processed with no memory of earlier ones. Somebody holds `lock`."""
+        self.setup = self.changes.setup(self.config, self.setup.calibration, self.setup.revision)
 
     def _ended(self, end: RunEnd, claims: ExitStack) -> None:
         claims.close()

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import subprocess
 import sys
@@ -13,9 +14,11 @@ from dataclasses import dataclass
 from stokesd.daemon.compile_progress import compile_progress
 from stokesd.daemon.config import Config
 from stokesd.daemon.host import Host
+from stokesd.daemon.log import start_log
 from stokesd.daemon.memory import release_spare_memory
 from stokesd.protocol import CommandError
 from stokesd.protocol.commands import by_reason
+from stokesd.protocol.version import VERSION
 
 log = logging.getLogger(__name__)
 
@@ -33,18 +36,17 @@ class Plan:
 
 def live(config: Config, plan: Plan) -> None:
     """Serve until `shutdown`, Ctrl-C or SIGTERM, each of which ends the process cleanly."""
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", level=logging.WARNING)
-    logging.getLogger("stokesd").setLevel(logging.INFO)
+    log_writer = start_log()
     if config.keys and plan.viewer_port is not None:
         raise ValueError(
             "with keys, the viewer needs a client's own: run `stokesd view --keys DIR`"
         )
     host = Host(config)
-    serving = signalled = False
+    serving, signalled = False, ""
 
     def on_signal(number: int, _: object) -> None:
         nonlocal signalled
-        first, signalled = not signalled, True
+        first, signalled = not signalled, signal.Signals(number).name
         if first and not serving:
             raise SystemExit(0)
 
@@ -54,6 +56,7 @@ def live(config: Config, plan: Plan) -> None:
         if hang_up or number.name in ("SIGINT", "SIGTERM", "SIGBREAK"):
             signal.signal(number, on_signal)
     with ExitStack() as stack:
+        stack.callback(log_writer.flush)
         stack.enter_context(closing(host))
         # The lock keeps an early client from starting a run of its own ahead of the planned one.
         with host.lock:
@@ -73,9 +76,11 @@ def live(config: Config, plan: Plan) -> None:
                 host.recorder.arm(frames=plan.frames)
             if plan.start:
                 host.rig.start(host, plan.frames)
+        log_writer.flush()
         print(
             f"{'simulated ' * host.devices.simulated}{host.rig.name} rig is ready: "
-            f"stream {host.publisher.endpoint} control {host.control.endpoint}",
+            f"stream {host.publisher.endpoint} control {host.control.endpoint}\n",
+            end="",  # In one write, so that no line of the log lands inside it.
             flush=True,
         )
         if not plan.start:
@@ -88,7 +93,10 @@ def live(config: Config, plan: Plan) -> None:
             if time.monotonic() > released_at + RELEASE_INTERVAL_S:
                 release_spare_memory()
                 released_at = time.monotonic()
-        log.info("shutting down")
+        asked = "a client asked" if host.exiting.is_set() else "its run has ended"
+        log.info("shutting down: %s", signalled or asked)
+    log.info("the devices and recordings are closed")
+    log_writer.flush()
     if plan.frames and host.ends and host.ends[0].outcome == "failed":
         raise CommandError("device", f"the run failed: {host.ends[0].reason}")
     recording = host.recorder.status()["recording"]
@@ -97,6 +105,11 @@ def live(config: Config, plan: Plan) -> None:
 
 
 def _log_rig(host: Host) -> None:
+    log.info("stokesd %s, process %d, %s rig", VERSION, os.getpid(), host.rig.name)
+    log.info("settings %s", host.settings()["processing"])
+    log.info("calibration file: %s", host.config.calibration.file or "none")
+    if host.config.insecure and not host.config.keys:
+        log.warning("insecure: anybody who can reach %s has control", host.control.endpoint)
     for name, identity in host.devices.identities().items():
         log.info("%s: %s %s %s", name, identity["vendor"], identity["model"], identity["serial"])
     for line in by_reason(host.setup.processor.refused):

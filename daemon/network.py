@@ -1,16 +1,25 @@
 """Listening, and who is let in."""
 
+import errno
 import ipaddress
 import logging
+import socket as sockets
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from stokesd.protocol.keys import read_key
+from stokesd.protocol.keys import read_key, read_pair
 
 log = logging.getLogger(__name__)
+
+STALL_MS = 20_000
+"""A client that takes nothing of what waits for it for so long is disconnected."""
+
+Role = Literal["control", "view"]
 
 
 def is_local(endpoint: str) -> bool:
@@ -31,33 +40,46 @@ def is_local(endpoint: str) -> bool:
         return host == "localhost"
 
 
+@dataclass(frozen=True)
+class Sender:
+    name: str
+    """For the log: the name of its key, if any, and its address."""
+    role: Role | None
+    """None once its key has been withdrawn."""
+
+
 class AllowedClients:
-    """The folders `control` and `view`, read at each connection so that keys can come and go."""
+    """The folders `control` and `view`, read at each use so that keys can come and go."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._unreadable: set[Path] = set()
 
-    def holds(self, role: str, key: bytes) -> bool:
-        for path in (self._folder / role).glob("*.key"):
-            try:
-                if read_key(path)[0] == key:
-                    return True
-            except ValueError as error:
-                log.warning("%s", error)
-        return False
+    def find(self, key: bytes) -> Sender:
+        roles: tuple[Role, ...] = "control", "view"
+        for role in roles:
+            for path in (self._folder / role).glob("*.key"):
+                try:
+                    if read_key(path)[0] == key:
+                        return Sender(path.stem, role)
+                except ValueError as error:
+                    if path not in self._unreadable:
+                        log.warning("%s", error)
+                    self._unreadable.add(path)
+        return Sender(key.decode(), None)
 
     def callback(self, domain: str, key: bytes) -> bool:
-        allowed = self.holds("control", key) or self.holds("view", key)
-        if not allowed:
-            log.warning("refused a client with the unknown key %s", key.decode())
-        return allowed
+        client = self.find(key)
+        if client.role is None:
+            log.warning("refused a client with the unknown key %s", client.name)
+        return client.role is not None
 
 
 class Network:
     """The daemon's ZeroMQ context. With `keys`, every socket demands CURVE."""
 
     def __init__(self, keys: Path | None) -> None:
-        self._pair = read_key(keys / "daemon.key_secret") if keys else None
+        self._secret = read_pair(keys / "daemon.key_secret")[1] if keys else None
         self._clients = AllowedClients(keys) if keys else None
         self.context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._authenticator = None
@@ -79,8 +101,10 @@ class Network:
         for option, value in options.items():
             socket.set(option, value)
         try:
-            if self._pair:
-                socket.curve_secretkey = self._pair[1] or b""
+            if endpoint.startswith("ipc://"):
+                _ensure_free(Path(endpoint.removeprefix("ipc://")))
+            if self._secret:
+                socket.curve_secretkey = self._secret
                 socket.curve_server = True
             socket.bind(endpoint.replace("//localhost:", "//127.0.0.1:"))
         except zmq.ZMQError as error:
@@ -96,12 +120,28 @@ class Network:
             ) from None
         return socket, socket.get_string(zmq.LAST_ENDPOINT)
 
-    def may_control(self, message: zmq.Frame) -> bool:
+    def sender(self, message: zmq.Frame) -> Sender:
+        try:
+            address = str(message.get("Peer-Address"))
+        except zmq.ZMQError:
+            address = "this machine"
         if self._clients is None:
-            return True
-        return self._clients.holds("control", str(message.get("User-Id")).encode())
+            return Sender(address, "control")
+        client = self._clients.find(str(message.get("User-Id")).encode())
+        return Sender(f"{client.name} at {address}", client.role)
 
     def close(self) -> None:
         if self._authenticator:
             self._authenticator.stop()
         self.context.term()
+
+
+def _ensure_free(path: Path) -> None:
+    """ZeroMQ deletes whatever is at an `ipc://` path: another daemon's socket, or any file."""
+    if path.is_socket():
+        with sockets.socket(sockets.AF_UNIX) as probe:
+            probe.settimeout(1)
+            if probe.connect_ex(str(path)) != errno.ECONNREFUSED:
+                raise zmq.ZMQError(zmq.EADDRINUSE)
+    elif path.exists():
+        raise zmq.ZMQError(errno.EEXIST)

@@ -17,7 +17,7 @@ class Strict(BaseModel):
 def suggestion(word: str, known: Any) -> str:
     """The end of a message about an unknown `word`."""
     names = sorted(known)
-    if close := get_close_matches(word.lower(), names, n=1):
+    if close := get_close_matches(word[:100].lower(), names, n=1):
         return f"did you mean {close[0]!r}?"
     return f"known: {', '.join(names) or 'none'}"
 

@@ -1,3 +1,5 @@
+import os
+import tempfile
 import tomllib
 
 import pytest
@@ -99,9 +101,29 @@ def test_values_as_people_type_them():
     assert list(parse_assignments(typed).values()) == expected
 
 
-def test_a_device_is_locked_under_any_spelling():
-    held = lock_device("filter", "TCPIP0::localhost::1::SOCKET")
+@pytest.mark.parametrize(
+    ("one", "same", "other"),
+    [
+        (
+            "TCPIP0::localhost::1::SOCKET",
+            "tcpip::127.0.0.1::1::socket",
+            "TCPIP::localhost::2::SOCKET",
+        ),
+        (
+            "TCPIP::127.0.0.1::INSTR",
+            "TCPIP0::127.0.0.1::hislip0::INSTR",
+            "TCPIP::127.0.0.1::gpib0,5",
+        ),
+        ("USB0::0x0957::0x17A4::M1::INSTR", "USB::2391::6052::M1::0::INSTR", "USB::2391::6052::M2"),
+        ("ASRL93::INSTR", "ASRLCOM93", "ASRL94::INSTR"),
+    ],
+)
+def test_a_device_is_locked_under_any_spelling(one, same, other, monkeypatch, tmp_path):
+    held = lock_device("filter", one)
+    if os.name == "posix":
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with pytest.raises(Unsupported, match="in use by another stokesd"):
-        lock_device("filter", "tcpip::127.0.0.1::1::socket")
+        lock_device("filter", same)
+    lock_device("filter", other).release()
     held.release()
-    lock_device("filter", "tcpip::127.0.0.1::1::socket").release()
+    lock_device("filter", same).release()

@@ -1,14 +1,23 @@
 import random
 import socket
+import threading
+import time
 import urllib.request
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import msgpack
 import pytest
 import zmq
 
+from stokesd.daemon import control
+from stokesd.daemon.control import ControlServer
+from stokesd.daemon.dispatch import MAX_PENDING
 from stokesd.daemon.metrics import metrics_server
+from stokesd.daemon.network import Network
+from stokesd.daemon.ports import Command
 from stokesd.protocol import Client
-from stokesd.protocol.commands import MAX_COMMAND_BYTES
+from stokesd.protocol.commands import MAX_COMMAND_BYTES, NoArgs
 from tests.waiting import until
 
 
@@ -18,8 +27,9 @@ def ask(request, host):
         peer.linger, peer.rcvtimeo = 0, 60_000
         peer.connect(host.control.endpoint)
 
-        def ask(message):
-            peer.send(message if isinstance(message, bytes) else msgpack.packb(message))
+        def ask(message, before=()):
+            body = message if isinstance(message, bytes) else msgpack.packb(message)
+            peer.send_multipart([*before, body])
             return msgpack.unpackb(peer.recv())
 
         yield ask
@@ -55,6 +65,105 @@ def test_a_malformed_command_gets_an_error_and_the_daemon_carries_on(ask):
     assert reply["result"]["counters"].keys() >= {"acquired", "processed", "dropped"}
 
 
+@pytest.mark.parametrize("before", [[b"x"] * 5000, [bytes(256)]], ids=["many", "large"])
+def test_a_request_with_more_than_an_envelope_is_not_carried_out(ask, before):
+    assert "a request is one part" in ask({"cmd": "start"}, before)["error"]["message"]
+    assert ask({"cmd": "status"})["result"]["run"] is None
+
+
+def test_an_error_does_not_repeat_a_long_request(ask):
+    reply = ask({"cmd": "subscribed", "args": {"token": "", "products": ["x" * 10**6]}})
+    assert len(reply["error"]["message"]) <= 4000
+
+
+@pytest.fixture
+def server():
+    """A control socket with a command that waits, and one with a large answer."""
+    gate, answered = threading.Event(), []
+
+    def large(_):
+        answered.append(1)
+        return {"payload": bytes(2**20)}
+
+    with ExitStack() as opened:
+        opened.callback((network := Network(None)).close)
+        opened.callback((listening := ControlServer(network, "tcp://127.0.0.1:*")).close)
+        opened.callback(listening.drain)
+        opened.callback(gate.set)
+        listening.start(
+            {
+                "wait": Command(NoArgs, lambda _: {"opened": gate.wait(60)}, read_only=True),
+                "large": Command(NoArgs, large, read_only=True),
+                "stop": Command(NoArgs, lambda _: {"answered": len(answered)}),
+            }
+        )
+
+        def dealer():
+            peer = opened.enter_context(zmq.Context.instance().socket(zmq.DEALER))
+            peer.linger, peer.rcvtimeo, peer.rcvhwm, peer.rcvbuf = 0, 60_000, 1, 2**16
+            peer.connect(listening.endpoint)
+            return peer
+
+        yield SimpleNamespace(dealer=dealer, gate=gate, answered=answered)
+
+
+def send(peer, name, count=1):
+    for _ in range(count):
+        peer.send(msgpack.packb({"cmd": name}))
+
+
+def answers(peer, count):
+    replies = [msgpack.unpackb(peer.recv()) for _ in range(count)]
+    return ["ok" if reply["ok"] else reply["error"]["code"] for reply in replies]
+
+
+def test_a_whole_envelope_comes_back(server):
+    peer, envelope = server.dealer(), [b"%d" % n for n in range(6)] + [b""]
+    peer.send_multipart([*envelope, msgpack.packb({"cmd": "stop"})])
+    assert peer.recv_multipart()[:-1] == envelope
+
+
+def test_one_client_cannot_take_every_worker(server):
+    greedy, other = server.dealer(), server.dealer()
+    send(greedy, "wait", MAX_PENDING + 50)
+    assert answers(greedy, 50) == ["busy"] * 50
+    send(other, "wait")
+    send(other, "stop")
+    assert answers(other, 1) == ["ok"]
+    server.gate.set()
+    assert answers(other, 1) == ["ok"]
+    assert answers(greedy, MAX_PENDING) == ["ok"] * MAX_PENDING
+
+
+def test_answers_that_are_never_read_do_not_pile_up(server, monkeypatch):
+    monkeypatch.setattr(control, "MAX_UNREAD_BYTES", 2**22)
+    deaf, other = server.dealer(), server.dealer()
+    for _ in range(100):
+        send(deaf, "large")
+        send(other, "large")
+        assert answers(other, 1) == ["ok"]
+    codes = answers(deaf, 100)
+    assert set(codes) == {"ok", "busy"}
+    assert codes.count("ok") < 50  # The system's own buffers hold a few.
+
+    def served():
+        send(deaf, "large")
+        return answers(deaf, 1) == ["ok"]
+
+    until(served)
+
+
+def test_a_flood_is_paced_and_others_are_served_in_between(server, monkeypatch):
+    monkeypatch.setattr(control, "RATE_HZ", 20)
+    flood, other, began = server.dealer(), server.dealer(), time.monotonic()
+    send(flood, "large", 900)
+    until(lambda: server.answered)
+    for _ in range(10):
+        send(other, "stop")
+        answered = msgpack.unpackb(other.recv())["result"]["answered"]
+    assert answered + 10 <= 20 * (time.monotonic() - began + 1) + 1
+
+
 def test_fuzzed_commands_never_reach_a_bug(ask):
     rng = random.Random(1)
     keys = [
@@ -80,6 +189,22 @@ def test_fuzzed_commands_never_reach_a_bug(ask):
 def test_a_port_in_use_is_named(host, open_host):
     with pytest.raises(OSError, match=f"{host.control.endpoint}.*another daemon.*--control"):
         open_host({"control": host.control.endpoint})
+
+
+@pytest.mark.skipif(not zmq.has("ipc"), reason="no ipc transport here")
+def test_an_ipc_path_is_taken_only_if_nobody_uses_it(open_host, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(OSError, match="ipc://notes: File exists"):
+        open_host({"control": "ipc://notes"})
+    assert (tmp_path / "notes").read_text() == "mine"
+    with socket.socket(socket.AF_UNIX) as killed:
+        killed.bind("rig")
+    first = open_host({"control": "ipc://rig"})
+    with pytest.raises(OSError, match="another daemon"):
+        open_host({"control": "ipc://rig"})
+    with Client(control="ipc://rig", timeout_s=60) as client:
+        assert client.status().instance == first.publisher.instance
 
 
 def test_a_command_inside_an_http_request_is_not_carried_out(host, client):

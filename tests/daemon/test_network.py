@@ -57,6 +57,34 @@ def test_each_key_gets_its_rights_and_no_more(open_host, keys):
                 assert not socket.poll(300)
 
 
+def test_a_withdrawn_key_ends_at_once_and_the_log_says_who(open_host, keys, tmp_path, caplog):
+    caplog.set_level("INFO", "stokesd")
+    own = shutil.copytree(keys, tmp_path / "keys")
+    control = open_host({"keys": own}).control.endpoint
+    with Client(control=control, timeout_s=60, keys=own / "clients/operator") as operator:
+        operator.stop()
+        (own / "control/operator.key").rename(own / "view/operator.key")
+        with pytest.raises(CommandError, match="view-only"):
+            operator.start()
+        assert operator.status().run is None
+        (own / "view/operator.key").unlink()
+        with pytest.raises(CommandError, match="no longer listed"):
+            operator.status()
+    assert "command stop {} from operator at 127.0.0.1" in caplog.text
+    assert "start from operator at 127.0.0.1 is forbidden" in caplog.text
+
+
+def test_a_damaged_key_is_named(open_host, keys, tmp_path):
+    own = shutil.copytree(keys, tmp_path / "keys")
+    shutil.copy(own / "daemon.key", own / "daemon.key_secret")
+    with pytest.raises(ValueError, match=r"daemon.key_secret holds no secret key"):
+        open_host({"keys": own})
+    cut = own / "clients/guest/daemon.key"
+    cut.write_bytes(cut.read_bytes()[:-10])
+    with pytest.raises(ValueError, match=r"daemon.key is damaged"):
+        Client(control="tcp://127.0.0.1:1", keys=cut.parent).status()
+
+
 @pytest.fixture
 def two_hosts():
     """Two network namespaces joined by a cable, and the command prefix that enters each."""

@@ -222,7 +222,7 @@ def test_settings_change_whole_and_between_frames(client):
         ({"offset": 3, "rotator.angle_deg": 4}, "cannot be undone"),
         ({"rotator.angle_deg": "4"}, "must be a number"),
         ({"rotator.speed": 4}, "cannot be set by hand"),
-        ({"camera.exposure_s": 0.1}, "the run drives camera"),
+        ({"camera.exposure_s": 0.1, "rotator.angle_deg": 4}, "exposure by itself"),
         ({"stream": "tcp://127.0.0.1:1"}, "cannot be set"),
         ({}, "nothing to set"),
     ],
