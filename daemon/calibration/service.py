@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stokesd.daemon.acquisition import Acquisition
+from stokesd.daemon.acquisition import Acquisition, Setup
 from stokesd.daemon.calibration.session import Session
-from stokesd.daemon.calibration.steps import StepRequest, steps_for, waveplate_instruction
+from stokesd.daemon.calibration.steps import (
+    WAVEPLATE_ANGLES_DEG,
+    StepRequest,
+    steps_for,
+    waveplate_instruction,
+)
 from stokesd.daemon.calibration.stored import in_state_order
 from stokesd.daemon.ports import Command, Tap
 from stokesd.protocol import Calibration, CommandError, Notice, RunEnd
@@ -53,6 +59,11 @@ class _Capture(Tap):
             self.failure = f"the run ended before there were enough A-lines: {end.reason}"
             self.done.set()
 
+    def objection(self, keys: Sequence[str], setup: Setup) -> str | None:
+        if self.done.is_set():
+            return None
+        return "a step of the calibration is being measured; try again when it is done"
+
 
 class OctCalibration:
     """Each step that changes the calibration saves a new file, and puts it in force."""
@@ -84,7 +95,10 @@ class OctCalibration:
         return getattr(self._host.config.processing, "input_states", None)
 
     def _steps(self, _: Strict) -> Mapping[str, Any]:
-        fields = StepRequest.model_fields
+        fields, known = StepRequest.model_fields, steps_for(self._input_states)
+        if "waveplate" in known and self._goes_on() and self._session:
+            due = waveplate_instruction(self._session.next_angle_deg or WAVEPLATE_ANGLES_DEG[0])
+            known["waveplate"] = replace(known["waveplate"], instruction=due)
         steps = [
             {
                 "name": name,
@@ -92,7 +106,7 @@ class OctCalibration:
                 "optional": step.optional,
                 "options": {option: fields[option].description for option in step.options},
             }
-            for name, step in steps_for(self._input_states).items()
+            for name, step in known.items()
         ]
         return {"steps": steps}
 
@@ -121,14 +135,14 @@ class OctCalibration:
             self._host.emit(Notice(subject="calibration", details=result))
             return result
 
+    def _goes_on(self) -> bool:
+        """A session ends when somebody puts another calibration in force."""
+        calibration, states = self._basis
+        return calibration is self._host.setup.calibration and states == self._input_states
+
     def _current_session(self) -> Session:
-        """The one under way, unless somebody has since put another calibration in force."""
-        setup, (calibration, states) = self._host.setup, self._basis
-        if (
-            not self._session
-            or calibration is not setup.calibration
-            or states != self._input_states
-        ):
+        if not (self._session and self._goes_on()):
+            setup = self._host.setup
             self._basis = setup.calibration, self._input_states
             self._session = Session(
                 self._host.rig.name, setup.format, self._input_states, setup.calibration

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from stokesd.daemon.calibration.steps import StepRequest, waveplate_instruction
 from stokesd.daemon.cli.control import parse_assignments
 from stokesd.daemon.cli.options import DEFAULT_CONTROL, ControlOption, KeysOption, connect
 from stokesd.protocol import Calibration, Client, CommandError
@@ -15,8 +16,8 @@ from stokesd.protocol.strict import suggestion, validate
 _STEP_TIMEOUT_S = 600.0
 
 
-def _option(help: str, metavar: str = "PATH", panel: str = "From files") -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel)
+def _option(help: str, metavar: str = "PATH", *names: str, panel: str = "From files") -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
 
 
 def calibrate(
@@ -28,7 +29,7 @@ def calibrate(
     ] = None,
     option: Annotated[
         list[str] | None,
-        _option("Of a step, such as allow_reflector=true.", "KEY=VALUE", "Options"),
+        _option("Of a step, such as allow_reflector=true.", "KEY=VALUE", panel="Options"),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not wait for Enter.")] = False,
     opposite_sides: Annotated[
@@ -46,10 +47,13 @@ def calibrate(
         str | None, _option("depth-encoded (the default), alternating or single.", "MODE")
     ] = None,
     layout: Annotated[
-        list[str] | None, _option("How the files hold their frames, as in replay.", "KEY=VALUE")
+        list[str] | None,
+        _option("How the files hold their frames, as in replay.", "KEY=VALUE", "--layout", "-l"),
     ] = None,
     base: Annotated[Path | None, _option("A calibration to carry on from.")] = None,
-    output: Annotated[Path, _option("The new calibration.")] = Path("calibration.npz"),
+    output: Annotated[Path, _option("The new calibration.", "PATH", "--output", "-o")] = Path(
+        "calibration.npz"
+    ),
     show: Annotated[Path | None, _option("Report on a calibration, and plot it.")] = None,
     control: ControlOption = DEFAULT_CONTROL,
     keys: KeysOption = None,
@@ -94,7 +98,6 @@ def _from_files(
     output: Path,
 ) -> None:
     from stokesd.daemon.calibration.files import calibrate_files
-    from stokesd.daemon.calibration.steps import StepRequest
     from stokesd.drivers.files import Layout
 
     steps = [request["step"] for request, _ in files]
@@ -115,8 +118,12 @@ def _from_files(
     _tell_use(output)
 
 
+def _steps(client: Client) -> dict[str, Any]:
+    return {step["name"]: step for step in client.command("calibration_steps")["steps"]}
+
+
 def _guide(client: Client, names: list[str], options: Mapping[str, Any], ask: bool) -> None:
-    known = {step["name"]: step for step in client.command("calibration_steps")["steps"]}
+    known = _steps(client)
     for name in set(names) - set(known):
         raise ValueError(f"this rig has no step {name!r}; {suggestion(name, known)}")
     chosen = [known[name] for name in names or known]
@@ -125,17 +132,25 @@ def _guide(client: Client, names: list[str], options: Mapping[str, Any], ask: bo
     saved = None
     try:
         for step in chosen:
-            print(f"\n{step['name']}: {step['instruction']}")
+            own = {key: value for key, value in options.items() if key in step.get("options", ())}
+            print(f"\n{step['name']}: {_instruction(client, step['name'], own)}")
             if step["optional"] and not names and not (ask and typer.confirm("Do this step?")):
                 print("  skipped")
                 continue
-            own = {key: value for key, value in options.items() if key in step.get("options", ())}
             saved = _do_step(client, {"step": step["name"], **own}, ask) or saved
     finally:
         if saved:
             if saved.exists():
                 _plot(saved, Calibration.load(saved))
             _tell_use(saved)
+
+
+def _instruction(client: Client, name: str, options: Mapping[str, Any]) -> str:
+    """Asked for anew, since the waveplate's angle depends on what has been measured."""
+    if "angle_deg" in options:
+        request = validate(StepRequest, {"step": name, **options})
+        return waveplate_instruction(request.angle_deg or 0.0)
+    return str(_steps(client)[name]["instruction"])
 
 
 def _do_step(client: Client, request: dict[str, Any], ask: bool) -> Path | None:
@@ -148,13 +163,17 @@ def _do_step(client: Client, request: dict[str, Any], ask: bool) -> Path | None:
             result = client.command("calibrate", request, timeout_s=_STEP_TIMEOUT_S)
         except CommandError as error:
             if ask and typer.confirm(f"{error}\nTry again?", default=True):
+                print(_instruction(client, request["step"], request))
                 continue
             raise
         print("\n".join(_lines(result["report"])))
         if result.get("not_in_force"):
             print(f"  saved, but not in force: {result['not_in_force']}")
         saved = Path(result["path"]) if result.get("path") else saved
-        if not result.get("repeat") or "angle_deg" in request:
+        if not result.get("repeat"):
+            return saved
+        if "angle_deg" in request:
+            print("  nothing is saved before the fourth angle; run this step at the others")
             return saved
         print(result.get("instruction", "Once more."))
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import typer
@@ -173,9 +175,13 @@ def test_guided_on_a_live_rig(chain, tmp_path):
         with client.subscribe("entropy") as frames:
             assert np.nanquantile(next(iter(frames)).data, 0.1) < 0.02  # the cornea
         client.stop()
+        own = run("waveplate", "--yes", "--option", "angle_deg=0", *control)
+        other = run("waveplate", "--yes", "--option", "angle_deg=30", *control)
         printed = run("waveplate", "--yes", *control)
         status = client.command("status")
-    assert "67.5 degrees" in printed
+    asked = [re.findall(r"axis at (\S+) degrees", text) for text in (own, other, printed)]
+    assert asked == [["0"], ["30"], ["22.5", "45"]]
+    assert status["calibration"]["report"]["waveplate"]["angles_deg"] == [0, 30, 22.5, 45]
     assert status["state"] == "idle"
     assert status["calibration"]["report"]["waveplate"]["error_deg"] < 1
     saved = Calibration.load(max(tmp_path.rglob("calibration-psoct-*.npz")))
