@@ -3,13 +3,11 @@
 pytest --pyargs stokesd.daemon.testing.hardware --stokesd-hardware=RIG.toml
 """
 
-from collections.abc import Iterator
 from typing import ClassVar
 
 import pytest
 
 from stokesd.daemon.config import DeviceConfig, load_config
-from stokesd.daemon.device_lock import address_of, lock_device
 from stokesd.daemon.testing import HARDWARE_OPTION, NEEDS_OPT_IN, contracts
 from stokesd.drivers.kinds import Device, Kind
 
@@ -33,13 +31,9 @@ class _Configured:
     kind: ClassVar[Kind]
 
     @pytest.fixture
-    def device(self, name: str, entry: DeviceConfig) -> Iterator[Device]:
+    def device(self, name: str, entry: DeviceConfig) -> Device:
         assert entry.driver
-        device = entry.driver(name, entry.settings)
-        # A running daemon may have the device.
-        lock = lock_device(name, address_of(device, entry.settings) or name)
-        yield device
-        lock.release()
+        return entry.driver(name, entry.settings)
 
 
 class TestCamera(_Configured, contracts.CameraContract):

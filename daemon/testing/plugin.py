@@ -27,6 +27,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    if (path := config.getoption(HARDWARE_OPTION)) and not path.is_file():
+        raise pytest.UsageError(f"{HARDWARE_OPTION}: there is no file {path}")
+
+
 @pytest.fixture
 def stokesd_hardware(request: pytest.FixtureRequest) -> dict[str, dict[str, Any]]:
     """The `[devices]` tables of the real rig, by name. Skips the test without the opt-in."""
@@ -53,6 +58,9 @@ def stokesd_rig(
         tables = request.getfixturevalue("stokesd_hardware") if hardware else {}
         if missing := [name for name in hardware if name not in tables]:
             pytest.fail(f"the real rig has no device {missing[0]!r}, only {', '.join(tables)}")
+        for name in hardware:
+            if str(tables[name].get("driver")).lower() == "simulated":
+                pytest.fail(f"{name} is simulated in the real rig's configuration")
         real = {name: tables[name] for name in hardware}
         folder = tmp_path_factory.mktemp("stokesd")
         return rigs.enter_context(closing(SimulatedRig(*args, folder=folder, real=real, **options)))

@@ -28,6 +28,8 @@ def make_driver(name: str, config: Mapping[str, Any]) -> Any:
     """The unopened driver that a `[devices.<name>]` table describes."""
     values = dict(config)
     driver_name = str(values.pop("driver", "")).lower()
+    if driver_name == "simulated":
+        raise ValueError(f'devices.{name} has driver = "simulated"; this needs its real driver')
     if (driver := find_driver(driver_name)) is None:
         raise ValueError(f"no driver {driver_name!r}; {suggestion(driver_name, driver_names())}")
     return driver(name, validate(driver.Settings, values, f"devices.{name}"))

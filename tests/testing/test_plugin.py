@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import tomli_w
 
+from stokesd.daemon.device_lock import lock_device
 from stokesd.sim.table import Table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -17,7 +18,7 @@ PLUGIN = "stokesd.daemon.testing.plugin"
 HARDWARE_SUITE = ("--pyargs", "stokesd.daemon.testing.hardware")
 
 
-def run_pytest(folder, *arguments):
+def run_pytest(folder, *arguments, fails_with=None):
     """Returns the counts of its last line."""
     (folder / "pytest.ini").touch()
     path = os.pathsep.join([str(folder), *map(os.path.abspath, filter(None, sys.path))])
@@ -38,7 +39,8 @@ def run_pytest(folder, *arguments):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == bool(fails_with), done.stdout + done.stderr
+    assert all(text in done.stdout for text in fails_with or ()), done.stdout
     summary = done.stdout.splitlines()[-1]
     return {word: int(count) for count, word in re.findall(r"(\d+) ([a-z]+)", summary)}
 
@@ -78,6 +80,23 @@ def test_with_the_opt_in_the_suite_and_the_whole_example_run(stand_in, tmp_path)
     counts = run_pytest(tmp_path, *HARDWARE_SUITE, example, *chosen)
     assert set(counts) == {"passed", "deselected"}
     assert counts["passed"] == 8 + 8 + 2
+
+
+def test_a_device_that_is_held_or_simulated_is_refused(stand_in, tmp_path):
+    left_at_deg = stand_in.table.rotator_deg.value
+    (tmp_path / "test_own.py").write_text(
+        "def test_mixed(stokesd_rig): stokesd_rig('lctf', hardware=['camera'])\n"
+    )
+    own = f"{EXAMPLES / 'test_my_rig.py'}::TestMyRotator"
+    chosen = [own, "test_own.py", "-k", "not none", "--stokesd-hardware=rig.toml"]
+    reasons = "is in use by another stokesd", "camera is simulated"
+    held = lock_device("rotator", stand_in.config["resource"])
+    try:
+        counts = run_pytest(tmp_path, *HARDWARE_SUITE, *chosen, fails_with=reasons)
+    finally:
+        held.release()
+    assert (counts["errors"], counts["failed"], counts.get("passed")) == (8 + 8, 1, None)
+    assert stand_in.table.rotator_deg.value == left_at_deg
 
 
 def test_the_example_package_adds_a_driver_through_its_entry_point(tmp_path):

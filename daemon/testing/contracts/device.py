@@ -2,18 +2,35 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
+from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar
 
 import pytest
 
+from stokesd.daemon.config import load_config
+from stokesd.daemon.device_lock import address_of, canonical, lock_device
 from stokesd.daemon.testing import HARDWARE_OPTION, NEEDS_OPT_IN
 from stokesd.drivers.kinds import Device, DeviceError, Identity
 
 NEVER = Event()
 CANCELLED = Event()
 CANCELLED.set()
+
+
+@contextmanager
+def _held(config_file: Path) -> Iterator[None]:
+    """Locks every real device of the rig, since a test's own fixture may make any of them."""
+    wanted = {}
+    for name, entry in load_config(config_file).devices.items():
+        if entry.driver and (at := address_of(entry.driver(name, entry.settings), entry.settings)):
+            wanted[canonical(at)] = name, at
+    with ExitStack() as locks:
+        for name, address in wanted.values():
+            locks.callback(lock_device(name, address).release)
+        yield
 
 
 class DeviceContract:
@@ -26,9 +43,12 @@ class DeviceContract:
         raise NotImplementedError
 
     @pytest.fixture(autouse=True)
-    def _opted_in(self, request: pytest.FixtureRequest) -> None:
-        if not (self.simulated or request.config.getoption(HARDWARE_OPTION, None)):
+    def _opted_in(self, request: pytest.FixtureRequest) -> Iterator[None]:
+        path = request.config.getoption(HARDWARE_OPTION, None)
+        if not (self.simulated or path):
             pytest.skip(NEEDS_OPT_IN)
+        with nullcontext() if self.simulated else _held(path):
+            yield
 
     @pytest.fixture
     def identity(self, device: Device) -> Iterator[Identity]:
