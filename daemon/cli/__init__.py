@@ -39,7 +39,9 @@ def _print_version(asked: bool) -> None:
 
 
 def _about(
-    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print it."),
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Print the version."
+    ),
 ) -> None:
     """An acquisition service for polarization imaging."""
 
@@ -62,5 +64,8 @@ def main() -> None:
     try:
         app(prog_name="stokesd")
     except (ValueError, OSError, DeviceError, CommandError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        text = str(error)
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            text = f"{error.filename}: {error.strerror}"
+        print(f"error: {text}", file=sys.stderr)
         sys.exit(1)

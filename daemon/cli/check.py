@@ -35,6 +35,9 @@ def check(config_file: Path) -> None:
         if reached[devices.frame_source.name]:
             for step in _take_frame, _try_scan, _set_up:
                 passed.append(_passes(partial(step, devices, config)))
+        if config.devices[source := devices.frame_source.name].driver:
+            for name in (name for name, entry in config.devices.items() if not entry.driver):
+                _say("note", f"{name} is simulated, so it changes nothing that {source} sees")
     if not all(passed):
         raise typer.Exit(1)
 

@@ -75,6 +75,10 @@ def process(
             sizes = zip(job.rig.raw_dims(format), format.shape, strict=True)
             frame = ", ".join(f"{dim} {size}" for dim, size in sizes)
             print(f"reading {len(job.frames)} frames of {format.dtype}: {frame}", file=sys.stderr)
+        chosen = products or config or source.suffix.lower() == ".toml"
+        if not chosen and (lacking := sorted(set(job.rig.default_products) - job.products)):
+            hint = f"`-p {lacking[0]}` says why"
+            print(f"note: this input gives no {' or '.join(lacking)}; {hint}", file=sys.stderr)
         if is_done(job, path):
             print("this input was already processed with these settings", file=sys.stderr)
         else:

@@ -2,13 +2,13 @@
 
 import json
 import time
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from stokesd.daemon.cli.options import DEFAULT_CONTROL, ControlOption, KeysOption, connect
+from stokesd.daemon.cli.status import clock
 from stokesd.daemon.config_file import read_toml
 from stokesd.protocol import Client, CommandError
 from stokesd.protocol.sweep import SweepEstimate, SweepProgress
@@ -100,9 +100,9 @@ def _read_plan(path: Path | None) -> dict[str, Any]:
 def _describe(estimate: SweepEstimate) -> None:
     bands, angles = estimate.wavelengths_nm, ", ".join(f"{a:g}" for a in estimate.angles_deg)
     print(f"{len(bands)} bands from {min(bands):g} to {max(bands):g} nm, at {angles} degrees")
-    duration = _clock(estimate.duration_s)
+    duration = clock(estimate.duration_s)
     if estimate.longest_s > estimate.duration_s:
-        duration += f" (up to {_clock(estimate.longest_s)} if the scene is dim)"
+        duration += f" (up to {clock(estimate.longest_s)} if the scene is dim)"
     size = f"{estimate.size_bytes / 1e6:,.0f} MB"
     print(f"{estimate.frames} frames, {estimate.order}: {size} in about {duration}")
     for warning in estimate.warnings:
@@ -123,7 +123,7 @@ def _follow(client: Client, estimate: SweepEstimate) -> None:
                 now, end = _state(client, estimate)
                 if end:
                     break
-                left = f"{_clock(now.remaining_s)} left"
+                left = f"{clock(now.remaining_s)} left"
                 bar.update(
                     task, description=now.state, completed=now.done, total=now.total, left=left
                 )
@@ -154,7 +154,3 @@ def _ended_early(reason: str) -> CommandError:
     return CommandError(
         "device", f"the sweep ended early: {reason}. `stokesd sweep --resume` goes on"
     )
-
-
-def _clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
