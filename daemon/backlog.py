@@ -25,7 +25,11 @@ class Backlog:
 
     def __init__(self, lossless: bool) -> None:
         self._lossless = lossless
-        self._changed = threading.Condition()
+        # Waking a thread for nothing takes as long as a tenth of a narrow frame's processing.
+        self._lock = threading.Lock()
+        self._has_job, self._has_room, self._next_turn = (
+            threading.Condition(self._lock) for _ in range(3)
+        )
         self._jobs: deque[Job] = deque()
         self._bytes = 0
         self._closed = False
@@ -33,7 +37,7 @@ class Backlog:
         self._dropped: Counter[str] = Counter()
 
     def counters(self) -> Counters:
-        with self._changed:
+        with self._lock:
             return Counters(
                 acquired=self._acquired,
                 processed=self._processed,
@@ -43,16 +47,16 @@ class Backlog:
 
     def lost(self, count: int) -> None:
         """Count frames that the device took and could not deliver."""
-        with self._changed:
+        with self._lock:
             self._acquired += count
             self._dropped["device"] += count
 
     def put(self, job: Job) -> bool:
         """False if there was no room."""
         size = job.acquisition.data.nbytes
-        with self._changed:
+        with self._lock:
             if self._lossless:
-                self._changed.wait_for(lambda: len(self._jobs) < LOSSLESS_FRAMES)
+                self._has_room.wait_for(lambda: len(self._jobs) < LOSSLESS_FRAMES)
             elif self._jobs and not self._jobs[-1].needs:
                 self._bytes -= self._jobs.pop().acquisition.data.nbytes
                 self._dropped["skipped"] += 1
@@ -62,36 +66,36 @@ class Backlog:
                 return False
             self._jobs.append(job)
             self._bytes += size
-            self._changed.notify_all()
+            self._has_job.notify()
             return True
 
     def take(self) -> tuple[int, Job] | None:
         """The next job and its turn, to be answered with `done`; None once closed and empty."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._jobs or self._closed)
+        with self._lock:
+            self._has_job.wait_for(lambda: self._jobs or self._closed)
             if not self._jobs:
                 return None
             job = self._jobs.popleft()
             self._bytes -= job.acquisition.data.nbytes
             self._taken += 1
-            self._changed.notify_all()
+            self._has_room.notify()
             return self._taken - 1, job
 
     def wait_for_turn(self, turn: int) -> None:
         """Until every earlier job is done."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._done == turn)
+        with self._lock:
+            self._next_turn.wait_for(lambda: self._done == turn)
 
     def done(self, failed: bool) -> None:
-        with self._changed:
+        with self._lock:
             self._done += 1
-            self._changed.notify_all()
+            self._next_turn.notify_all()
             if failed:
                 self._dropped["error"] += 1
             else:
                 self._processed += 1
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
+            self._has_job.notify_all()

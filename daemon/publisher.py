@@ -2,11 +2,10 @@
 
 import itertools
 import logging
-import queue
 import threading
 import time
 import uuid
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from stokesd.daemon.acquisition import Acquisition, Product
 from stokesd.daemon.network import Network
+from stokesd.daemon.topics import Topics
 from stokesd.protocol import Event
 from stokesd.protocol.events import EVENTS_TOPIC
 from stokesd.protocol.frames import pack_header
@@ -30,6 +30,9 @@ BYTES_PINNED = 600 * 10**6
 """What all of them may pin, beyond which every connection is dropped."""
 STALL_MS = 20_000
 """A subscriber that takes nothing for so long is disconnected, until it reads again."""
+BYTES_TRACKED = 2**20
+"""Of each topic, one message in so many bytes is sent in place, and watched until it is gone.
+The others are copied, which takes less time than the thread that ZeroMQ would wake for them."""
 WAIT_MS = 20
 PATIENCE = 0.05
 """The share of time that may go to waiting for subscribers that are merely slow."""
@@ -39,27 +42,33 @@ _Message = tuple[str, bytes, NDArray[Any]]
 
 
 class Publisher:
-    """Its thread owns the XPUB socket; every method may be called from any other."""
+    """Frames go out on their caller's thread; its own sends events and reads subscriptions."""
 
     def __init__(self, network: Network, heartbeat: Callable[[], Event]) -> None:
         self.instance = uuid.uuid4().hex[:12]
-        self.topics: frozenset[str] = frozenset()
-        """What somebody subscribes to."""
+        self._topics = Topics()
         self._network = network
         self._heartbeat = heartbeat
-        self._outbox: queue.SimpleQueue[Sequence[_Message] | Event | None] = queue.SimpleQueue()
-        self._room = threading.Semaphore(2)
-        self._topics_changed = threading.Condition()
+        self._socket_lock = threading.Lock()
+        self._events: deque[Event] = deque()
+        self._wake = threading.Event()
+        self._closing = False
         self._index: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
         self._pinned: deque[tuple[zmq.MessageTracker, int]] = deque()
         self._pinned_bytes = 0
+        self._untracked: Counter[str] = Counter()
         self._patient_at = 0.0
         self._thread = threading.Thread(target=self._serve, name="publish", daemon=True)
 
     def listen(self, endpoint: str, raw_samples: int) -> None:
         """The mark is set once: lowered on a live connection, it can silence that for good."""
         self._mark = min(max(BYTES_PER_SUBSCRIBER // (BYTES_PER_SAMPLE * raw_samples), 10), 1000)
-        self._socket, self.endpoint = self._bind(endpoint)
+        self._bind(endpoint)
+
+    @property
+    def topics(self) -> frozenset[str]:
+        """What somebody subscribes to."""
+        return self._topics.names
 
     def start(self) -> None:
         self._thread.start()
@@ -80,70 +89,57 @@ class Publisher:
                 time_ns=acquisition.time_ns,
             )
             messages.append((product.name, pack_header(header), data))
-        self._room.acquire()
-        self._outbox.put(messages)
+        with self._socket_lock:
+            self._send_events()
+            self._send_set(messages)
 
     def emit(self, event: Event) -> None:
-        self._outbox.put(event)
+        """Never waits. The event goes out before any frame that is published after it."""
+        self._events.append(event)
+        self._wake.set()
 
     def wait_for_topic(self, topic: str, timeout_s: float) -> bool:
-        with self._topics_changed:
-            return self._topics_changed.wait_for(lambda: topic in self.topics, timeout_s)
+        return self._topics.wait_for(topic, timeout_s)
 
     def close(self) -> None:
         """Send what is queued, then close."""
+        self._closing = True
+        self._wake.set()
         if self._thread.is_alive():
-            self._outbox.put(None)
             self._thread.join()
-        self._socket.close(linger=1000)
+        with self._socket_lock:
+            self._send_events()
+            self._socket.close(linger=1000)
 
-    def _bind(self, endpoint: str) -> tuple[zmq.Socket[bytes], str]:
+    def _bind(self, endpoint: str) -> None:
         options = {
             zmq.SNDHWM: self._mark,
             zmq.SNDTIMEO: WAIT_MS,
             zmq.TCP_MAXRT: STALL_MS,
             zmq.MAXMSGSIZE: 4096,
         }
-        return self._network.bind(zmq.XPUB, endpoint, "stream", options)
+        self._socket, self.endpoint = self._network.bind(zmq.XPUB, endpoint, "stream", options)
+        self._waits = False
 
     def _serve(self) -> None:
         beat_at = time.monotonic()
-        while True:
+        while not self._closing:
+            self._wake.wait(0.01)
+            self._wake.clear()
             try:
-                item = self._outbox.get(timeout=0.01)
-            except queue.Empty:
-                item = ()
-            if item is None:
-                return
-            try:
-                self._read_subscriptions()
-                if not isinstance(item, Sequence):
-                    self._send_event(item)
-                elif item:
-                    self._room.release()
-                    self._send_set(item)
-                if time.monotonic() > beat_at:
-                    beat_at = time.monotonic() + HEARTBEAT_S
-                    self._send_event(self._heartbeat())
-                    self._count_pinned()
+                with self._socket_lock:
+                    self._topics.read(self._socket)
+                    self._send_events()
+                    if time.monotonic() > beat_at:
+                        beat_at = time.monotonic() + HEARTBEAT_S
+                        self._send_event(self._heartbeat())
+                        self._count_pinned()
             except Exception:
                 log.exception("publishing failed")
 
-    def _read_subscriptions(self) -> None:
-        if not self._socket.poll(0):
-            return
-        topics = set(self.topics)
-        for _ in range(1000):
-            message = self._socket.recv()
-            if message.startswith(b"\x01"):
-                topics.add(message[1:].decode(errors="replace"))
-            elif message.startswith(b"\x00"):
-                topics.discard(message[1:].decode(errors="replace"))
-            if not self._socket.poll(0):
-                break
-        with self._topics_changed:
-            self.topics = frozenset(topics)
-            self._topics_changed.notify_all()
+    def _send_events(self) -> None:
+        while self._events:
+            self._send_event(self._events.popleft())
 
     def _send_event(self, event: Event) -> None:
         index = next(self._index[EVENTS_TOPIC])
@@ -152,7 +148,7 @@ class Publisher:
 
     def _send_set(self, messages: Sequence[_Message]) -> None:
         for position, (topic, header, data) in enumerate(messages):
-            payload = zmq.Frame(data.reshape(-1).view("u1"), track=True)
+            payload = self._payload(topic, data)
             began = time.monotonic()
             # ZeroMQ hears of a reader's progress every half mark, so only that many messages are
             # sure to fit for a subscriber that keeps up. For the rest of a set it is always given
@@ -162,23 +158,38 @@ class Publisher:
             waited = time.monotonic() - began
             if waited > 1e-3:
                 self._patient_at = max(self._patient_at, began - 1.0) + waited / PATIENCE
-            assert payload.tracker is not None
-            self._pinned.append((payload.tracker, data.nbytes))
-            self._pinned_bytes += data.nbytes
-        limit = max(BYTES_PINNED, 4 * sum(data.nbytes for _, _, data in messages))
-        if self._pinned_bytes > limit and self._count_pinned() > limit:
-            self._drop_connections()
+        if self._pinned_bytes > BYTES_PINNED:
+            limit = max(BYTES_PINNED, 4 * sum(data.nbytes for _, _, data in messages))
+            if self._count_pinned() > limit:
+                self._drop_connections()
 
-    def _send(self, topic: str, header: bytes, payload: zmq.Frame | bytes, wait: bool) -> None:
+    def _payload(self, topic: str, data: NDArray[Any]) -> zmq.Frame | memoryview:
+        view = data.reshape(-1).view("u1").data
+        self._untracked[topic] += data.nbytes
+        if self._untracked[topic] < BYTES_TRACKED:
+            return view
+        payload, size = zmq.Frame(view, copy=False, track=True), self._untracked.pop(topic)
+        assert payload.tracker is not None
+        self._pinned.append((payload.tracker, size))
+        self._pinned_bytes += size
+        return payload
+
+    def _send(
+        self, topic: str, header: bytes, payload: zmq.Frame | memoryview | bytes, wait: bool
+    ) -> None:
         """Subscribers that have no room miss the message, and cost no wait until they have."""
         try:
-            self._socket.xpub_nodrop = wait
+            self._set_waiting(wait)
             self._socket.send(topic.encode(), zmq.SNDMORE)
         except zmq.Again:
-            self._socket.xpub_nodrop = False
+            self._set_waiting(False)
             self._socket.send(topic.encode(), zmq.SNDMORE)
         self._socket.send(header, zmq.SNDMORE)
-        self._socket.send(payload, copy=False)
+        self._socket.send(payload)
+
+    def _set_waiting(self, wait: bool) -> None:
+        if wait != self._waits:
+            self._socket.xpub_nodrop = self._waits = wait
 
     def _count_pinned(self) -> int:
         self._pinned = deque(entry for entry in self._pinned if not entry[0].done)
@@ -191,10 +202,10 @@ class Publisher:
         self._socket.close(linger=0)
         self._pinned.clear()
         self._pinned_bytes = 0
-        self.topics = frozenset()
+        self._topics.clear()
         for attempts_left in reversed(range(200)):
             try:
-                self._socket, _ = self._bind(self.endpoint)
+                self._bind(self.endpoint)
                 return
             except OSError:
                 if not attempts_left:

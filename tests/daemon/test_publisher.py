@@ -77,9 +77,6 @@ def test_what_many_stalled_subscribers_pin_is_capped(host, client, stall, monkey
             stall()
             for _ in range(20):
                 feed.send(["raw"], 2 * MEGABYTE)
-            # Once this is taken, no drop is under way that could catch the next one connecting.
-            host.emit(Notice(subject="progress"))
-            until(host.publisher._outbox.empty)
             until(lambda: feed.held() < 60 * MEGABYTE)
 
         def healthy_one_is_back():
