@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
+    intrinsic,
     lower_builtin,
     lower_getattr_generic,
     models,
@@ -30,6 +31,11 @@ class LanesType(types.Type):  # type: ignore[misc]
         self.is_complex = isinstance(scalar, types.Complex)
         self.part = scalar.underlying_float if self.is_complex else scalar
         super().__init__(f"Lanes({scalar})")
+
+
+def compiled(definition: Callable[..., Any]) -> Any:
+    """Numba's `intrinsic`, as a decorator that has a type."""
+    return intrinsic(definition)
 
 
 def vector_of(part: Any) -> Any:

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline, kernel
-from stokesd.processing.lanes import WIDTH, Lanes, Pointer, borrowed, full, get, pair, put, shift
+from stokesd.processing.lane_memory import Pointer, borrowed, get, put, shift
+from stokesd.processing.lanes import WIDTH, Lanes, full, pair
 
 _LARGEST_RADIX = 37
 

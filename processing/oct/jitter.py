@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline, kernel
-from stokesd.processing.lanes import borrowed
+from stokesd.processing.lane_memory import borrowed
 from stokesd.processing.oct.records import Records, read_record
 from stokesd.processing.oct.smoothing import running_mean, running_median
 

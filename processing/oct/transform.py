@@ -8,22 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from stokesd.processing.jit import inline, kernel
-from stokesd.processing.lanes import (
-    WIDTH,
-    Lanes,
-    Pointer,
-    borrowed,
-    dot,
-    full,
-    get,
-    octave,
-    pair,
-    pointer,
-    put,
-    shift,
-    transpose,
-    where,
-)
+from stokesd.processing.lane_memory import Pointer, borrowed, get, pointer, put, shift, transpose
+from stokesd.processing.lanes import WIDTH, Lanes, dot, full, octave, pair, where
 from stokesd.processing.oct import fft
 from stokesd.processing.oct.records import Records, read_record
 

@@ -6,19 +6,17 @@ a tie between k roots of a polynomial leaves them only 1/k of their digits.
 """
 
 from stokesd.processing.jit import inline
+from stokesd.processing.lane_memory import Pointer, get, put
 from stokesd.processing.lanes import (
     Lanes,
-    Pointer,
     anywhere,
     at_least,
     at_most,
     conj,
     dot,
     double,
-    get,
     magnitude,
     pair,
-    put,
     single,
     sqrt,
     where,

@@ -8,15 +8,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from stokesd.processing.jit import inline
-from stokesd.processing.lanes import (
-    Lanes,
-    at_least,
-    at_most,
-    magnitude,
-    octave,
-    sqrt,
-    where,
-)
+from stokesd.processing.lanes import Lanes, at_least, at_most, magnitude, octave, sqrt, where
 
 TINY = 1e-36
 """Keeps a float32 divisor or logarithm's argument from zero."""

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline, kernel
-from stokesd.processing.lanes import WIDTH, Pointer, full, get, pointer, put, shift
+from stokesd.processing.lane_memory import Pointer, get, pointer, put, shift
+from stokesd.processing.lanes import WIDTH, full
 from stokesd.processing.psoct import layout as at
 from stokesd.processing.psoct import window
 from stokesd.processing.psoct.layout import Plan

@@ -4,17 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stokesd.processing.jit import inline, kernel
-from stokesd.processing.lanes import (
-    WIDTH,
-    Lanes,
-    Pointer,
-    conj,
-    dot,
-    get_matrices,
-    pointer,
-    put,
-    shift,
-)
+from stokesd.processing.lane_memory import Pointer, get_matrices, pointer, put, shift
+from stokesd.processing.lanes import WIDTH, Lanes, conj, dot
 from stokesd.processing.psoct import checks
 from stokesd.processing.psoct.samples import power
 from stokesd.processing.threads import over_rows

@@ -6,16 +6,7 @@ Written as a0 I + a . sigma, the matrix has the eigenvalues a0 + r and a0 - r, w
 import math
 
 from stokesd.processing.jit import inline
-from stokesd.processing.lanes import (
-    Lanes,
-    at_least,
-    conj,
-    dot,
-    magnitude,
-    pair,
-    sqrt,
-    where,
-)
+from stokesd.processing.lanes import Lanes, at_least, conj, dot, magnitude, pair, sqrt, where
 from stokesd.processing.psoct.elementary import TINY, upper_angle
 
 

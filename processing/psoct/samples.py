@@ -4,7 +4,8 @@ A 2 x 2 matrix is a tuple of four lanes in the order of Eq. 4.
 """
 
 from stokesd.processing.jit import inline
-from stokesd.processing.lanes import Lanes, Pointer, at_least, conj, dot, full, put, sqrt
+from stokesd.processing.lane_memory import Pointer, put
+from stokesd.processing.lanes import Lanes, at_least, conj, dot, full, sqrt
 from stokesd.processing.psoct.eigen import outer
 from stokesd.processing.psoct.elementary import TINY
 from stokesd.processing.psoct.layout import (

@@ -7,21 +7,16 @@ and divisions with the next one's.
 import math
 
 from stokesd.processing.jit import inline
+from stokesd.processing.lane_memory import Pointer, get, get_double, put, put_matrices, shift
 from stokesd.processing.lanes import (
     WIDTH,
     Lanes,
-    Pointer,
     anywhere,
     at_least,
     at_most,
     dot,
     full,
-    get,
-    get_double,
     pair,
-    put,
-    put_matrices,
-    shift,
     sqrt,
     where,
 )

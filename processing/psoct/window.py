@@ -11,22 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline
-from stokesd.processing.lanes import (
-    WIDTH,
-    Lanes,
-    Pointer,
-    at_least,
-    full,
-    get,
-    get_matrices,
-    magnitude,
-    pair,
-    prefetch,
-    put,
-    shift,
-    slide,
-    where,
-)
+from stokesd.processing.lane_memory import Pointer, get, get_matrices, prefetch, put, shift, slide
+from stokesd.processing.lanes import WIDTH, Lanes, at_least, full, magnitude, pair, where
 from stokesd.processing.psoct import layout as at
 from stokesd.processing.psoct.layout import Plan
 from stokesd.processing.psoct.samples import power, put_sample, scaled
