@@ -1,7 +1,7 @@
 """What flows from a source through a processor: the one path of live, replayed and offline data."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -107,5 +107,9 @@ class Acquisition:
         if not made and "raw" not in wanted:
             return []
         raw = self.raw()
-        products = [replace(p, meta={**raw.meta, **p.meta}) for p in made if p.name in wanted]
+        products = [
+            Product(p.name, p.data, p.dims, p.unit, {**raw.meta, **p.meta}, p.sources)
+            for p in made
+            if p.name in wanted
+        ]
         return [raw, *products] if "raw" in wanted else products

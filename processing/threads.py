@@ -33,19 +33,26 @@ def sharing_cores() -> Iterator[None]:
 
 
 def over_rows(
-    work: Callable[[int, int], object], rows: int, threads: int | None, *, grain: int = 16
+    work: Callable[[int, int], object],
+    rows: int,
+    threads: int | None,
+    *,
+    grain: int = 16,
+    least: int = 1,
 ) -> None:
     """Call `work(start, stop)` on disjoint spans that cover `rows`, cut at multiples of `grain`.
 
-    `threads=None` uses every core. The calling thread takes the first span. `work` must not call
-    `over_rows` itself.
+    `threads=None` uses every core, but each gets about `least` rows or more: fewer are done sooner
+    than a thread wakes. The calling thread takes the first span. `work` must not call `over_rows`.
     """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
     grains = -(-rows // grain)
-    share = max((threads or usable_cores()) // max(len(_SHARERS), 1), 1)
-    parts = min(share, grains)
-    if parts == 0:
+    if (parts := min(grains, rows // least)) > 1:
+        parts = min(parts, (threads or usable_cores()) // max(len(_SHARERS), 1))
+    if parts < 2:
+        if rows:
+            work(0, rows)
         return
     first, *others = pairwise(min(rows, grains * i // parts * grain) for i in range(parts + 1))
     jobs = [_POOL.submit(work, *span) for span in others]

@@ -21,7 +21,7 @@ _LARGEST_RADIX = 37
 
 class FftPlan(NamedTuple):
     radices: NDArray[np.int64]
-    """Of each pass but the last."""
+    """Of each pass but the last: eights, then odd ones."""
     last_radix: int
     """The last pass is `_last_pass`, which computes one output at a time."""
     twiddles: NDArray[np.complex64]
@@ -37,7 +37,7 @@ class FftPlan(NamedTuple):
 def fft_plan(n: int) -> FftPlan:
     """For the frequencies below `n // 2`."""
     radices, rest = [], n
-    for radix in (8, 4, 2, *range(3, _LARGEST_RADIX + 1, 2)):
+    for radix in (8, *range(3, _LARGEST_RADIX + 1, 2), 4, 2):
         while rest % radix == 0:
             radices.append(radix)
             rest //= radix
@@ -45,7 +45,8 @@ def fft_plan(n: int) -> FftPlan:
         return _convolution_plan(n)
     frequencies = np.arange(n)
     twiddles = np.exp(-2j * np.pi * frequencies / n).astype(np.complex64)
-    last = radices.pop() if len(radices) > 1 and radices[-1] != 8 else 1
+    last = radices.pop() if radices[-1] != 8 else 1
+    radices = radices or [1]
     cells = np.tile(np.arange(0, n, last).reshape(radices).T.ravel(), last)
     turns = frequencies - frequencies % (n // last)
     no_chirps = np.empty((0, 0), np.complex64)
@@ -120,6 +121,8 @@ def _windowed(lines: Pointer, real: bool, window: Any, i: int) -> Lanes:
 def _dft(work: Pointer, at: int, radix: int, twiddles: Any, turn: int) -> Lanes:
     """One output of a short DFT of neighbouring cells, by its definition."""
     total = get_cell(work, at)
+    if turn == 0 and radix == 4:  # All that the lowest quarter of 2048 frequencies needs.
+        return total + get_cell(work, at + 1) + (get_cell(work, at + 2) + get_cell(work, at + 3))
     angle = 0
     for k in range(1, radix):
         angle += turn - (len(twiddles) if angle + turn >= len(twiddles) else 0)
@@ -147,16 +150,30 @@ def _pass8(work: Pointer, start: int, stop: int, size: int, twiddles: Any) -> No
 
 
 @inline
-def _pass(work: Pointer, start: int, stop: int, size: int, radix: int, twiddles: Any) -> None:
-    n = len(twiddles)
+def _odd_pass(work: Pointer, start: int, stop: int, size: int, radix: int, twiddles: Any) -> None:
+    """Inputs k and -k meet the same cosine and opposite sines, and so do outputs."""
+    n, half = len(twiddles), radix // 2
     step, turn, root = size // radix, n // size, n // radix
     for group in range(start, stop, size):
         for j in range(step):
-            for k in range(radix):
-                put_cell(work, n + k, get_cell(work, group + j + k * step))
-            for k in range(radix):
-                y = _dft(work, n, radix, twiddles, k * root)
-                put_cell(work, group + j + k * step, y * entry(twiddles, j * k * turn))
+            at = group + j
+            first = total = get_cell(work, at)
+            for k in range(1, half + 1):
+                a, b = get_cell(work, at + k * step), get_cell(work, at + (radix - k) * step)
+                put_cell(work, n + k, a + b)
+                put_cell(work, n + half + k, a - b)
+                total = total + (a + b)
+            put_cell(work, at, total)
+            for k in range(1, half + 1):
+                even, odd, angle = first, pair(full(0), 0), 0
+                for i in range(1, half + 1):
+                    angle += k - (radix if angle + k >= radix else 0)
+                    unit = entry(twiddles, angle * root)
+                    even = even + get_cell(work, n + i) * unit.real
+                    odd = odd + get_cell(work, n + half + i) * unit.imag
+                odd, other = _by_minus_i(odd), radix - k
+                put_cell(work, at + k * step, (even - odd) * entry(twiddles, j * k * turn))
+                put_cell(work, at + other * step, (even + odd) * entry(twiddles, j * other * turn))
 
 
 @kernel
@@ -186,8 +203,10 @@ def _passes(lines: Pointer, real: bool, window: Any, plan: Any, work: Pointer) -
         for index in range(int(fused), len(radices)):
             if radices[index] == 8:
                 _pass8(work, start, start + block, size, twiddles)
+            elif radices[index] == 5:  # A loop of a known length is unrolled.
+                _odd_pass(work, start, start + block, size, 5, twiddles)
             else:
-                _pass(work, start, start + block, size, radices[index], twiddles)
+                _odd_pass(work, start, start + block, size, radices[index], twiddles)
             size //= radices[index]
 
 

@@ -7,12 +7,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stokesd.processing.buffers import aligned
 from stokesd.processing.oct.interpolation import Interpolation
-from stokesd.processing.oct.jitter import LagFinder, moving_background
+from stokesd.processing.oct.jitter import LagFilter, LagFinder, moving_background
 from stokesd.processing.oct.records import Records, read_record
 from stokesd.processing.oct.spectra import curve, resampler, window
-from stokesd.processing.oct.transform import Tables, aligned, split, transform
-from stokesd.processing.threads import over_rows
+from stokesd.processing.oct.transform import Tables, split, transform
 
 InputStates = Literal["depth-encoded", "alternating", "single"]
 
@@ -94,24 +94,24 @@ class FieldPlan:
             (window(samples, optics.dispersion) / by_channel / by_state).astype(np.complex64),
             np.ascontiguousarray(np.moveaxis(1 / by_depth[: self.depths], 0, -1), np.complex64),
             2 if input_states == "alternating" else 1,
+            self._finder.matched if self._finder else LagFilter(),
             turn if self._finder else 0.0,
             turn * self.delay,
         )
+        gains = self._tables.gains.copy()
+        gains[..., max(self.sound_depths, 0) :] = np.nan
+        self._sound_tables = self._tables._replace(gains=gains)
 
-    def field(self, raw: ArrayLike, *, threads: int | None = None) -> NDArray[np.complex64]:
+    def field(
+        self, raw: ArrayLike, *, only_sound: bool = False, threads: int | None = None
+    ) -> NDArray[np.complex64]:
+        """With `only_sound`, all that lies beyond `sound_depths` is NaN."""
         records = self._records(raw)
         lines, visits = records.data.shape[1], self._tables.visits
         if lines % visits:
             raise ValueError(f"alternating states need an even number of A-lines, not {lines}")
         out = aligned((lines // visits, self.depths, *self._tables.gains.shape[:2]), np.complex64)
-        lags = np.zeros(lines, np.float32)
-
-        def work(start: int, stop: int) -> None:
-            if self._finder:
-                self._finder.fill(records, lags, start * visits, stop * visits)
-            transform(records, self._tables, lags, out, start, stop)
-
-        over_rows(work, len(out), threads)
+        transform(records, self._sound_tables if only_sound else self._tables, out, threads)
         return out
 
     def fringes(self, raw: ArrayLike) -> NDArray[np.float32]:

@@ -4,7 +4,7 @@ A record with lag m holds `background[i + m]`. No A-line depends on another, so 
 same for any block size.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,17 @@ def moving_background(background: NDArray[Any]) -> NDArray[np.float32]:
     return np.asarray(np.linalg.solve(np.vander(nodes, increasing=True), values), np.float32)
 
 
+class LagFilter(NamedTuple):
+    """The score of each lag is its offset, plus the record's projections times their `scores`."""
+
+    background: NDArray[np.float32] = np.empty((0, 0, 0), np.float32)
+    basis: NDArray[np.float32] = background
+    """`(channel, term, n)`. Empty where lags are not looked for."""
+    scores: NDArray[np.float32] = np.empty((0, 0), np.float32)
+    offsets: NDArray[np.float32] = np.empty(0, np.float32)
+    reluctance: float = 0.0
+
+
 @inline
 def _best_lag(fit: Any, reluctance: float) -> float:
     """One line matches again a period later: of peaks that are all but equal, take the nearest."""
@@ -49,11 +60,12 @@ def _best_lag(fit: Any, reluctance: float) -> float:
 
 
 @kernel
-def _lags(records: Any, tables: Any, reluctance: float, span: Any, out: Any) -> None:
-    records, (background, basis, scores, offsets) = borrowed((records, tables))
+def find_lags(records: Any, matched: Any, first: int, out: Any) -> None:
+    """Fill `out` with the lags of the A-lines from `first` on."""
+    records, (background, basis, scores, offsets, reluctance) = borrowed((records, matched))
     row = np.empty(basis.shape[2], np.float32)
     fit = np.empty(len(offsets), np.float32)
-    for x in range(span[0], span[1]):
+    for x in range(first, first + len(out)):
         for step in range(len(fit)):
             fit[step] = offsets[step]
         for channel in range(len(basis)):
@@ -66,7 +78,7 @@ def _lags(records: Any, tables: Any, reluctance: float, span: Any, out: Any) -> 
                     projection += row[i] * basis[channel, term, i]
                 for step in range(len(fit)):
                     fit[step] += projection * scores[term, step]
-        out[x] = _best_lag(fit, reluctance)
+        out[x - first] = _best_lag(fit, reluctance)
 
 
 class LagFinder:
@@ -93,21 +105,17 @@ class LagFinder:
         patterns = np.fft.rfft(shifted(centred, lags[:, None, None]) * hann) * passed
         norms = np.sqrt((np.abs(patterns) ** 2).sum(axis=(1, 2), keepdims=True)) + 1e-300
         filters = (np.fft.irfft(patterns / norms * passed, n) * hann).reshape(len(lags), -1)
-        self._reluctance = 2e-4 * float(filters[steps] @ centred.ravel())
+        reluctance = 2e-4 * float(filters[steps] @ centred.ravel())
         filters -= filters[steps].copy()
         # Neighbouring lags' filters are much alike, so a few dot products give every score.
         strengths, mixes = np.linalg.eigh(filters @ filters.T)
         mixes = mixes[:, strengths >= 2e-5 * strengths[-1]].T
         basis = (mixes @ filters).reshape(-1, channels, n).swapaxes(0, 1)
-        self._tables = tuple(
-            np.ascontiguousarray(table, np.float32)
-            for table in (background[:, None], basis, mixes, filters @ centred.ravel())
-        )
-
-    def fill(self, records: Records, lags: NDArray[np.float32], start: int, stop: int) -> None:
-        _lags(records, self._tables, self._reluctance, (start, stop), lags)
+        tables = background[:, None], basis, mixes, filters @ centred.ravel()
+        arrays: list[Any] = [np.ascontiguousarray(table, np.float32) for table in tables]
+        self.matched = LagFilter(*arrays)._replace(reluctance=reluctance)
 
     def __call__(self, raw: NDArray[Any]) -> NDArray[np.float32]:
         lags = np.empty(raw.shape[1], np.float32)
-        self.fill(Records.of(raw), lags, 0, len(lags))
+        find_lags(Records.of(raw), self.matched, 0, lags)
         return lags

@@ -1,15 +1,15 @@
 """From spectra to A-lines."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stokesd.processing.buffers import aligned
 from stokesd.processing.oct.interpolation import Interpolation, interpolation_table
 from stokesd.processing.oct.records import Records
-from stokesd.processing.oct.transform import Tables, aligned, split, transform
-from stokesd.processing.threads import over_rows
+from stokesd.processing.oct.transform import Tables, split, transform
 
 _MOST_SAMPLES = 1 << 20
 _Result = TypeVar("_Result", np.complex64, np.float32)
@@ -118,10 +118,8 @@ class SpectralPlan:
             spectra = np.subtract(spectra, self._background, out=np.empty(spectra.shape, "f4"))
             tables = tables._replace(background=np.zeros_like(tables.background))
         records = Records.of(spectra.reshape(1, -1, self.samples))
-        lines = records.data.shape[1]
-        out = aligned((lines, self.samples // 2), dtype)
-        lags = np.zeros(lines, np.float32)
-        over_rows(partial(transform, records, tables, lags, out), lines, threads)
+        out = aligned((records.data.shape[1], self.samples // 2), dtype)
+        transform(records, tables, out, threads)
         return out.reshape(*spectra.shape[:-1], self.samples // 2)
 
 

@@ -13,7 +13,8 @@ from stokesd.processing.psoct.cumulative import (
     effective_snr,
 )
 from stokesd.processing.psoct.decomposition import Decomposition, decompose
-from stokesd.processing.psoct.estimate import cloude_pottier
+from stokesd.processing.psoct.estimate import cloude_pottier, prepare_cloude_pottier
+from stokesd.processing.psoct.moving import MovingWindow
 from stokesd.processing.psoct.physical import AxisPlane, birefringence, fit_axis_plane
 from stokesd.processing.psoct.powers import intensity, stokes_vectors
 from stokesd.processing.psoct.results import Polarimetry
@@ -23,6 +24,7 @@ from stokesd.processing.psoct.structure import attenuation, surface
 __all__ = [
     "AxisPlane",
     "Decomposition",
+    "MovingWindow",
     "Polarimetry",
     "attenuation",
     "birefringence",
@@ -37,6 +39,7 @@ __all__ = [
     "fit_axis_plane",
     "independent_separation",
     "intensity",
+    "prepare_cloude_pottier",
     "speckle_correlation",
     "stokes_vectors",
     "surface",

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stokesd.processing.psoct import checks
-from stokesd.processing.psoct.estimate import MIN_SNR_DB, over_window
+from stokesd.processing.psoct.moving import MIN_SNR_DB, MovingWindow
 from stokesd.processing.psoct.powers import intensity
 from stokesd.processing.psoct.structure import surface
 
@@ -38,8 +38,8 @@ def dopu(
     both. Two states are averaged by their power. Birefringence within the window lowers it too.
     """
     field, powers = _prepared(jones, noise, (1, 2))
-    images = over_window(field, ("dopu",), window, powers, min_snr_db, threads, input_order=True)
-    return images["dopu"]
+    moving = MovingWindow(field.shape, ("dopu",), window, powers, min_snr_db, input_order=True)
+    return moving(field, threads)["dopu"]
 
 
 def effective_snr(
@@ -57,7 +57,8 @@ def effective_snr(
     field, powers = _prepared(jones, noise, (2,))
     if powers is None or not powers.sum(axis=1).all():
         raise ValueError("an SNR needs noise in each input state at every depth")
-    snr = over_window(field, ("snr",), window, powers, -np.inf, threads, input_order=True)["snr"]
+    moving = MovingWindow(field.shape, ("snr",), window, powers, -np.inf, input_order=True)
+    snr = moving(field, threads)["snr"]
     inverse: NDArray[np.float32] = (1 / np.where(snr > 0, snr, np.nan)).mean(axis=0)
     if separation is not None:
         step = checks.as_separation(separation, field.shape[1])
@@ -84,8 +85,8 @@ def cumulative_retardation(
     """
     field, powers = _prepared(jones, noise, (2,))
     top, reference = _at_surface(field, powers, surface_px, threads)
-    images = over_window(field, ("retardation",), window, powers, min_snr_db, threads, reference)
-    return _below(images["retardation"], top)
+    moving = MovingWindow(field.shape, ("retardation",), window, powers, min_snr_db)
+    return _below(moving(field, threads, reference)["retardation"], top)
 
 
 def circular_retardation(
@@ -109,10 +110,9 @@ def circular_retardation(
     state = reference[:, :, 0]
     state *= np.exp(-1j * np.angle(state[:, np.abs(state).sum(axis=0).argmax(), None]))
     reference[:, :, 1] = state[:, ::-1].conj() * np.array([-1, 1], np.float32)
-    images = over_window(
-        field, ("state_angle",), window, powers, min_snr_db, threads, reference, input_order=True
-    )
-    return _below(images["state_angle"], top)
+    name = "state_angle"
+    moving = MovingWindow(field.shape, (name,), window, powers, min_snr_db, input_order=True)
+    return _below(moving(field, threads, reference)[name], top)
 
 
 def _below(image: NDArray[np.float32], top: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -2,22 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stokesd.processing.psoct import checks
-from stokesd.processing.psoct.kernel import moving_window, noise_planes, scratch_for
 from stokesd.processing.psoct.layout import Plan
-from stokesd.processing.psoct.results import OUTPUTS, Polarimetry, allocate, work_for
+from stokesd.processing.psoct.moving import MIN_SNR_DB, MovingWindow
+from stokesd.processing.psoct.results import OUTPUTS, Polarimetry, work_for
 from stokesd.processing.psoct.speckle import lateral_correlation, oversampling
-from stokesd.processing.threads import over_rows
-
-MIN_SNR_DB = 3.0
-
-_IDENTITY = np.eye(2, dtype=np.complex64)[None]
-_PIXELS_PER_THREAD = 8192  # Fewer are done sooner than another thread wakes.
 
 
 def cloude_pottier(
@@ -63,6 +57,46 @@ def cloude_pottier(
         threads: None uses every core. Results do not depend on it.
     """
     names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+    fitted, unit = checks.within_float32(jones)
+    field = checks.as_field(fitted, states=(2,))
+    powers = None if noise is None else checks.as_noise(noise, field.shape[1:]) / unit / unit
+    if correlation is None:
+        counted = "samples" in names or (small_sample and work_for(names)["entropy"])
+        correlation = lateral_correlation(field, powers) if counted else 0.0, 0.0
+    return prepare_cloude_pottier(
+        field.shape,
+        names,
+        separation=separation,
+        window=window,
+        noise=powers,
+        small_sample=small_sample,
+        correlation=correlation,
+        min_snr_db=min_snr_db,
+        threshold=threshold and threshold / unit / unit,
+        weighting=weighting,
+        order=order,
+        noise_method=noise_method,
+        axis_plane=axis_plane,
+    )(field, threads)
+
+
+def prepare_cloude_pottier(
+    shape: tuple[int, ...],
+    names: tuple[str, ...],
+    *,
+    separation: int | None,
+    window: tuple[int, int],
+    noise: NDArray[np.float64] | None,
+    small_sample: bool,
+    correlation: tuple[float, float],
+    min_snr_db: float,
+    threshold: float | None,
+    noise_method: str,
+    weighting: str = "determinant",
+    order: str = "detector",
+    axis_plane: ArrayLike | None = None,
+) -> MovingWindow:
+    """All of `cloude_pottier` that is the same for a stream of fields. `noise` is (z, 2, 2)."""
     for name in names:
         checks.ensure_one_of("an output", name, tuple(OUTPUTS))
     checks.ensure_one_of("weighting", weighting, ("determinant", "norm"))
@@ -80,72 +114,21 @@ def cloude_pottier(
         raise ValueError("the output noise_entropies needs noise_method='entropy'")
     if threshold is not None and not 0 <= threshold < math.inf:
         raise ValueError(f"threshold must be a linear intensity of 0 or more, not {threshold}")
-    fitted, unit = checks.within_float32(jones)
-    field = checks.as_field(fitted, states=(2,))
-    powers = None if noise is None else checks.as_noise(noise, field.shape[1:]) / unit / unit
-    if correlation is None:
-        counted = "samples" in names or (small_sample and work_for(names)["entropy"])
-        correlation = lateral_correlation(field, powers) if counted else 0.0, 0.0
-    return Polarimetry(
-        over_window(
-            field,
-            names,
-            window,
-            powers,
-            min_snr_db,
-            threads,
-            separation=checks.as_separation(separation, field.shape[1]) if local else 0,
-            input_order=order == "input" or not local,
-            norm_weighting=weighting == "norm",
-            threshold=float(threshold or 0) / unit / unit,
-            noise_entropy=noise_method == "entropy",
-            small_sample=bool(small_sample),
-            oversampling=oversampling(correlation, checks.as_window(window), local=local),
-            axis_plane=_as_plane(axis_plane),
-        )
+    return MovingWindow(
+        shape,
+        names,
+        window,
+        noise,
+        min_snr_db,
+        separation=checks.as_separation(separation, shape[1]) if local else 0,
+        input_order=order == "input" or not local,
+        norm_weighting=weighting == "norm",
+        threshold=float(threshold or 0),
+        noise_entropy=noise_method == "entropy",
+        small_sample=bool(small_sample),
+        oversampling=oversampling(correlation, checks.as_window(window), local=local),
+        axis_plane=_as_plane(axis_plane),
     )
-
-
-def over_window(
-    field: NDArray[np.complex64],
-    names: tuple[str, ...],
-    window: tuple[int, int],
-    noise: NDArray[np.float64] | None,
-    min_snr_db: float,
-    threads: int | None,
-    reference: NDArray[np.complex64] = _IDENTITY,
-    **settings: Any,
-) -> dict[str, NDArray[Any]]:
-    """Run the kernel on a checked field (x, z, 2, 2). `settings` are fields of `Plan`."""
-    if not min_snr_db < 200:
-        raise ValueError(f"min_snr_db must be a number below 200, not {min_snr_db}")
-    lines, depths = field.shape[:2]
-    window_x, window_z = checks.as_window(window)
-    plan = Plan(**work_for(names), **settings)
-    snr = 10 ** (min_snr_db / 10)
-    plan = plan._replace(
-        window_x=min(window_x, 2 * lines + 1),
-        window_z=min(window_z, 2 * depths + 1),
-        noise_unit=0.0 if noise is None else float(noise.max(initial=0)),
-        subtract_noise=not plan.noise_entropy,
-        states=plan.states or plan.noise_entropy,
-        groups=3 if plan.noise_entropy or plan.threshold > 0 or "snr" in names else 2,
-        # A product of two matrices with this SNR has a lower one.
-        min_signal_to_noise=float(snr * snr / (2 * snr + 1) if plan.separation else snr),
-    )
-    planes = noise_planes(np.empty((depths, 0)) if noise is None else noise, plan)
-    arrays, targets = allocate(names, (lines, depths))
-    address = field.ctypes.data
-
-    def work(start: int, stop: int) -> None:
-        scratch = scratch_for(plan)
-        moving_window(
-            address, lines, depths, planes, reference, targets, plan, start, stop, scratch
-        )
-
-    if field.size:
-        over_rows(work, lines, threads, grain=-(-_PIXELS_PER_THREAD // depths))
-    return arrays
 
 
 def _as_plane(plane: ArrayLike | None) -> tuple[float, ...]:

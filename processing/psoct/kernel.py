@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stokesd.processing.buffers import scratch
 from stokesd.processing.jit import inline, kernel
 from stokesd.processing.lane_memory import Pointer, get, pointer, put, shift
 from stokesd.processing.lanes import WIDTH, full
@@ -13,6 +14,7 @@ from stokesd.processing.psoct import layout as at
 from stokesd.processing.psoct import window
 from stokesd.processing.psoct.layout import Plan
 from stokesd.processing.psoct.solve import BLOCK, has_signal, solve
+from stokesd.processing.psoct.window import AT_ONCE
 
 TILE_BLOCKS = 256 // WIDTH
 """Depths are taken this many blocks at a time, so that a window of A-lines stays in cache."""
@@ -50,12 +52,6 @@ def _blocks(pixels: int) -> int:
     return -(-pixels // WIDTH)
 
 
-@inline
-def aligned(buffer: NDArray[np.float32]) -> int:
-    """The address of the first cache line in a buffer that has 16 floats to spare."""
-    return int((np.int64(buffer.ctypes.data) + 63) // 64 * 64)
-
-
 @kernel
 def moving_window(
     jones: int,
@@ -67,7 +63,7 @@ def moving_window(
     plan: Plan,
     start: int,
     stop: int,
-    scratch: NDArray[np.float32],
+    memory: NDArray[np.float32],
 ) -> None:
     """Decompose A-lines `start` to `stop` of the field at address `jones`.
 
@@ -77,32 +73,31 @@ def moving_window(
     sample_blocks = _blocks(tile + plan.window_z - 1)
     field_blocks = sample_blocks + _blocks(plan.separation)
     line_floats = (plan.groups * at.GROUP + 1) * tile
-    row_addresses = aligned(scratch), aligned(scratch) + 4 * TILE_BLOCKS * BLOCK
-    rows = pointer(row_addresses[0]), pointer(row_addresses[1])
-    field = shift(rows[1], TILE_BLOCKS * BLOCK)
+    rows, row_floats = pointer(memory.ctypes.data), TILE_BLOCKS * BLOCK
+    field = shift(rows, AT_ONCE * row_floats)
     samples = shift(field, window.FIELD_PLANES * field_blocks * WIDTH)
-    ring, places = shift(samples, at.BROKEN * sample_blocks * WIDTH), plan.window_x + 1
+    ring, places = shift(samples, at.BROKEN * sample_blocks * WIDTH), plan.window_x + AT_ONCE - 1
     # Of the ring's A-lines, oldest first.
     levels, starts = np.empty(places, np.int64), np.empty(places, np.int64)
-    weights = np.empty((2, 3, places), np.float32)
+    weights = np.empty((places, 3, AT_ONCE), np.float32)
     before, after = plan.window_x // 2, (plan.window_x + 1) // 2
     for z in range(0, depths, tile):
         pixels, top = min(tile, depths - z), z - plan.window_z // 2 - plan.separation // 2
         blocks, oldest, held = _blocks(pixels), max(0, start - before), 0
-        for x in range(start, stop, 2):
+        for x in range(start, stop, AT_ONCE):
             spent = max(0, x - before) - oldest
             oldest, held = oldest + spent, held - spent
             for i in range(held):
                 levels[i], starts[i] = levels[i + spent], starts[i + spent]
-            for taken in range(oldest + held, min(lines, x + 1 + after)):
+            for taken in range(oldest + held, min(lines, x + AT_ONCE - 1 + after)):
                 line = shift(pointer(jones), taken * depths * 8)
-                peak = window.stage(line, depths, top, field, field_blocks, rows[0])
+                peak = window.stage(line, depths, top, field, field_blocks, rows)
                 levels[held], starts[held] = (
                     window.level_of(peak, plan),
                     taken % places * line_floats,
                 )
                 window.take_samples(
-                    shift(line, 8 * (depths + top)),
+                    shift(line, 8 * (AT_ONCE * depths + top)),
                     field,
                     field_blocks,
                     shift(pointer(noise.ctypes.data), z),
@@ -116,23 +111,26 @@ def moving_window(
                 out = shift(ring, starts[held])
                 window.sum_depths(samples, sample_blocks, field, field_blocks, out, blocks, plan)
                 held += 1
-            for i in range(2):
+            for i in range(AT_ONCE):
                 first, last = max(0, x + i - before - oldest), min(held, x + i + after - oldest)
-                window.weigh(weights[i], levels, held, first, last, plan)
+                window.weigh(weights, i, levels, held, first, last, plan)
                 span = first, min(x + i - oldest, held - 1), last
-                window.mark(ring, starts, span, rows[i], blocks, plan)
-            window.sum_lines(ring, starts, weights, held, rows[0], rows[1], blocks, plan)
-            for i in range(min(2, stop - x)):
-                finish(row_addresses[i], pixels, (x + i) * depths + z, targets, plan)
+                window.mark(ring, starts, span, shift(rows, i * row_floats), blocks, plan)
+            window.sum_lines(ring, starts, weights, held, rows, row_floats, blocks, plan)
+            for i in range(min(AT_ONCE, stop - x)):
+                address = int(np.int64(memory.ctypes.data)) + 4 * i * row_floats
+                finish(address, pixels, (x + i) * depths + z, targets, plan)
 
 
 def scratch_for(plan: Plan) -> NDArray[np.float32]:
     """One thread's working memory for `moving_window`."""
     reach = TILE_BLOCKS + 2 + (plan.window_z + plan.separation) // WIDTH
-    ring = (plan.window_x + 1) * (plan.groups * at.GROUP + 1) * TILE_BLOCKS
-    slots = 2 * TILE_BLOCKS * at.SLOTS + (window.FIELD_PLANES + at.BROKEN) * reach + ring
-    # The third group has slots that are summed whether or not they were filled.
-    return (np.zeros if plan.groups > 2 else np.empty)(slots * WIDTH + 16, np.float32)
+    ring = (plan.window_x + AT_ONCE - 1) * (plan.groups * at.GROUP + 1) * TILE_BLOCKS
+    slots = AT_ONCE * TILE_BLOCKS * at.SLOTS + (window.FIELD_PLANES + at.BROKEN) * reach + ring
+    memory = scratch(slots * WIDTH)
+    if plan.groups > 2:  # The third group has slots that are summed, filled or not.
+        memory[: slots * WIDTH] = 0
+    return memory
 
 
 def noise_planes(noise: NDArray[Any], plan: Plan) -> NDArray[np.float32]:

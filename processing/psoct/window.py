@@ -11,7 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stokesd.processing.jit import inline
-from stokesd.processing.lane_memory import Pointer, get, get_matrices, prefetch, put, shift, slide
+from stokesd.processing.lane_memory import (
+    Pointer,
+    get,
+    get_matrices,
+    pointer,
+    prefetch,
+    put,
+    shift,
+    slide,
+)
 from stokesd.processing.lanes import WIDTH, Lanes, at_least, full, magnitude, pair, where
 from stokesd.processing.psoct import layout as at
 from stokesd.processing.psoct.layout import Plan
@@ -21,6 +30,9 @@ from stokesd.processing.psoct.samples import power, put_sample, scaled
 _PEAK = 8
 _BROKEN = 9
 FIELD_PLANES = 10
+
+AT_ONCE = 4
+"""Windows that are summed together. They share most A-lines, and reading those is the cost."""
 
 _HEADROOM = 11  # Amplitudes are scaled to just under 2^11.
 NO_LEVEL = -1000
@@ -101,7 +113,7 @@ def take_samples(
 ) -> None:
     """Pair each staged depth with the one `separation` below it, or with the reference.
 
-    Meanwhile the `upcoming` A-line is fetched from memory.
+    Meanwhile an `upcoming` A-line is fetched from memory.
     """
     scale = math.ldexp(1.0, -max(level, -126))
     noise_scale, threshold = plan.noise_unit * scale * scale, plan.threshold * scale * scale
@@ -139,18 +151,18 @@ def take_samples(
 
 
 @inline
-def _added(total: Lanes, source: Pointer, stride: int, weight: Lanes, last: Lanes) -> Lanes:
-    """Nine sums at once, which keeps the adders busy. The ninth has its own weight."""
+def _added(total: Lanes, source: Pointer, stride: int) -> Lanes:
+    """Nine sums at once, which keeps the adders busy."""
     return (
-        total[0] + weight * get(source, 0),
-        total[1] + weight * get(source, stride),
-        total[2] + weight * get(source, 2 * stride),
-        total[3] + weight * get(source, 3 * stride),
-        total[4] + weight * get(source, 4 * stride),
-        total[5] + weight * get(source, 5 * stride),
-        total[6] + weight * get(source, 6 * stride),
-        total[7] + weight * get(source, 7 * stride),
-        total[8] + last * get(source, 8 * stride),
+        total[0] + get(source, 0),
+        total[1] + get(source, stride),
+        total[2] + get(source, 2 * stride),
+        total[3] + get(source, 3 * stride),
+        total[4] + get(source, 4 * stride),
+        total[5] + get(source, 5 * stride),
+        total[6] + get(source, 6 * stride),
+        total[7] + get(source, 7 * stride),
+        total[8] + get(source, 8 * stride),
     )
 
 
@@ -178,7 +190,6 @@ def sum_depths(
     plan: Plan,
 ) -> None:
     """Sum along z into one A-line of the ring. Each block ends with its own pixels' SNR, or NaN."""
-    one = full(1)
     slots = plan.groups * at.GROUP + 1
     own = shift(field, plan.window_z // 2 + plan.separation // 2)
     for block in range(blocks):
@@ -193,7 +204,7 @@ def sum_depths(
                 continue
             total = _zeros()
             for z in range(plan.window_z):
-                total = _added(total, shift(source, z), stride, one, one)
+                total = _added(total, shift(source, z), stride)
             for i in range(at.GROUP):
                 put(out, first + i, total[i])
         t = shift(samples, block * WIDTH + plan.window_z // 2)
@@ -204,47 +215,64 @@ def sum_depths(
 
 
 @inline
+def _weighed(totals: Lanes, value: Lanes, weights: Pointer) -> Lanes:
+    """One slot of one A-line, added to each window."""
+    a, b, c, d = totals
+    return (
+        a + value * weights[0],
+        b + value * weights[1],
+        c + value * weights[2],
+        d + value * weights[3],
+    )
+
+
+@inline
 def sum_lines(
     ring: Pointer,
     starts: NDArray[np.int64],
     weights: NDArray[np.float32],
     lines: int,
-    out: Pointer,
-    other_out: Pointer,
+    rows: Pointer,
+    row_floats: int,
     blocks: int,
     plan: Plan,
 ) -> None:
-    """Sum the ring's A-lines, which begin at `starts`, with each of two rows of `weights`.
+    """Sum the ring's A-lines, which begin at `starts`, into one row for each window.
 
-    Two windows at once, since they share all but two A-lines and reading those is the cost.
+    Three slots at a time, since twelve sums fit in the registers of any processor.
     """
-    slots = plan.groups * at.GROUP + 1
+    slots, zero = plan.groups * at.GROUP + 1, full(0)
     for block in range(blocks):
-        for group in range(plan.groups):
-            source = shift(ring, (block * slots + group * at.GROUP) * WIDTH)
-            one = other = _zeros()
+        for slot in range(0, slots - 1, 3):
+            source = shift(ring, (block * slots + slot) * WIDTH)
+            group = slot // at.GROUP if (slot + 3) % at.GROUP == 0 else 0
+            first = second = third = zero, zero, zero, zero
             for line in range(lines):
-                values = shift(source, starts[line])
-                a, b = full(weights[0, 0, line]), full(weights[1, 0, line])
-                one = _added(one, values, 1, a, full(weights[0, group, line]))
-                other = _added(other, values, 1, b, full(weights[1, group, line]))
-            for i in range(at.GROUP):
-                put(out, block * at.SLOTS + group * at.GROUP + i, one[i])
-                put(other_out, block * at.SLOTS + group * at.GROUP + i, other[i])
+                values = shift(source, starts[np.uint64(line)])
+                own = shift(pointer(weights.ctypes.data), 3 * AT_ONCE * line)
+                first = _weighed(first, get(values, 0), own)
+                second = _weighed(second, get(values, 1), own)
+                third = _weighed(third, get(values, 2), shift(own, group * AT_ONCE))
+            for i in range(AT_ONCE):
+                out = shift(rows, i * row_floats + (block * at.SLOTS + slot) * WIDTH)
+                put(out, 0, first[i])
+                put(out, 1, second[i])
+                put(out, 2, third[i])
 
 
 @inline
 def weigh(
     weights: NDArray[np.float32],
+    window: int,
     levels: NDArray[np.int64],
     lines: int,
     first: int,
     last: int,
     plan: Plan,
 ) -> None:
-    """Bring A-lines `first` to `last` to one scale, and give the others no weight.
+    """Bring A-lines `first` to `last` to one scale, and give the others no weight in `window`.
 
-    The rows of `weights` are for the last slot of each group: covariance, squared power and count.
+    An A-line has a weight for the last slot of each group: covariance, squared power and count.
     """
     degree = 2 if plan.separation == 0 or plan.norm_weighting else 4  # of a sample, in amplitude
     level = NO_LEVEL
@@ -253,7 +281,8 @@ def weigh(
     for line in range(lines):
         inside = first <= line < last
         weight = math.ldexp(1.0, degree * (levels[line] - level)) if inside else 0.0
-        weights[0, line], weights[1, line], weights[2, line] = weight, weight * weight, inside
+        weights[line, 0, window], weights[line, 1, window] = weight, weight * weight
+        weights[line, 2, window] = inside
 
 
 @inline

@@ -1,7 +1,7 @@
 """One acquisition on its way to products. Each stage runs at most once, and only if asked."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,20 +32,18 @@ class Frame:
         self,
         instrument: Instrument,
         acquisition: Acquisition,
-        outputs: Iterable[str],
+        outputs: tuple[str, ...],
         threads: int | None,
     ) -> None:
         """`outputs` are all that will be asked of `local`."""
         self.instrument, self.settings, self.threads = instrument, instrument.settings, threads
-        self._acquisition, self._outputs = acquisition, tuple(outputs)
+        self._acquisition, self._outputs = acquisition, outputs
 
     @_Stage
     def field(self) -> NDArray[np.complex64]:
         plan, raw = self.instrument.plan, self._acquisition.data
         raw = in_state_order(raw, self._acquisition.meta, self.settings.input_states)
-        field = plan.field(raw, threads=self.threads)
-        field[:, plan.sound_depths :] = np.nan
-        return field
+        return plan.field(raw, only_sound=True, threads=self.threads)
 
     @_Stage
     def intensity(self) -> NDArray[np.float32]:
@@ -80,38 +78,14 @@ class Frame:
 
     @_Stage
     def local(self) -> psoct.Polarimetry:
-        settings = self.settings
-        return self.decomposed(
-            self.instrument.separation,
-            self._outputs,
-            order=settings.order,
-            weighting=settings.weighting,
-            axis_plane=self.instrument.axis_plane,
-        )
+        return self.decomposed(self._outputs, local=True)
 
-    def decomposed(
-        self, separation: int | None, outputs: tuple[str, ...], **options: Any
-    ) -> psoct.Polarimetry:
-        settings, (field, noise) = self.settings, self._filtered
-        threshold = None
-        if settings.threshold_snr_db is not None and noise is not None:
-            floor = np.median(noise.sum(axis=(1, 2)))
-            threshold = float(floor * 10 ** (settings.threshold_snr_db / 10))
+    def decomposed(self, outputs: tuple[str, ...], *, local: bool) -> psoct.Polarimetry:
+        """Of the local Jones matrices, or of those measured."""
+        field, noise = self._filtered
         step_mm = self._acquisition.meta.get("scan_step_mm")
-        return psoct.cloude_pottier(
-            field,
-            separation=separation,
-            window=settings.window,
-            noise=None if settings.noise_correction == "none" else noise,
-            noise_method="entropy" if settings.noise_correction == "paper" else "covariance",
-            small_sample=settings.small_sample,
-            correlation=self.instrument.correlation(step_mm),
-            min_snr_db=settings.min_snr_db,
-            threshold=threshold,
-            outputs=outputs,
-            threads=self.threads,
-            **options,
-        )
+        prepared = self.instrument.decomposer(field.shape, outputs, local, step_mm, noise)
+        return prepared(field, self.threads)
 
     @_Stage
     def _filtered(self) -> tuple[NDArray[np.complex64], NDArray[np.float32] | None]:

@@ -13,6 +13,7 @@ from stokesd.processing import oct, psoct
 from stokesd.protocol import Calibration
 
 _MOST_JITTER_RAD = 0.1
+_MOST_KEPT = 16
 _LEAST_CORRELATION = 0.2
 """A smaller one is too uncertain to tell the width of the beam."""
 
@@ -74,6 +75,7 @@ class Instrument:
             raise ValueError(f"processing.separation: there are only {self.plan.depths} depths")
         # The plane was measured in the detector's basis.
         self.axis_plane = arrays.get("axis_plane") if settings.order == "detector" else None
+        self._decomposers: dict[object, psoct.MovingWindow] = {}
         self._find_lacks()
 
     def scaled_noise(self, power: NDArray[np.float64]) -> NDArray[np.float32]:
@@ -91,6 +93,44 @@ class Instrument:
             lateral = min(lateral ** ((step_mm / calibrated_step_mm) ** 2), 0.99)
         given = self.settings.lateral_correlation
         return lateral if given is None else given, axial
+
+    def decomposer(
+        self,
+        shape: tuple[int, ...],
+        outputs: tuple[str, ...],
+        local: bool,
+        step_mm: float | None,
+        noise: NDArray[np.float32] | None,
+    ) -> psoct.MovingWindow:
+        """It is kept for the next frame, unless each frame measures its own noise."""
+        settings, key = self.settings, (shape, outputs, local, step_mm)
+        if kept := self._decomposers.get(key):
+            return kept
+        threshold = None
+        if settings.threshold_snr_db is not None and noise is not None:
+            floor = np.median(noise.sum(axis=(1, 2)))
+            threshold = float(floor * 10 ** (settings.threshold_snr_db / 10))
+        corrected = noise is not None and settings.noise_correction != "none"
+        prepared = psoct.prepare_cloude_pottier(
+            shape,
+            outputs,
+            separation=self.separation if local else None,
+            window=settings.window,
+            noise=np.asarray(noise, float) if corrected else None,
+            noise_method="entropy" if settings.noise_correction == "paper" else "covariance",
+            small_sample=settings.small_sample,
+            correlation=self.correlation(step_mm),
+            min_snr_db=settings.min_snr_db,
+            threshold=threshold,
+            order=settings.order if local else "detector",
+            weighting=settings.weighting if local else "determinant",
+            axis_plane=self.axis_plane if local else None,
+        )
+        if not settings.noise_depths:
+            if len(self._decomposers) > _MOST_KEPT:
+                self._decomposers.clear()
+            self._decomposers[key] = prepared
+        return prepared
 
     def filter_gain(self, window: tuple[int, int]) -> float:
         """About how much of the noise power the coherent filter leaves.

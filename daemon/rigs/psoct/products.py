@@ -140,7 +140,7 @@ PRODUCTS = {
     ),
     "cumulative_entropy": Recipe(
         "the entropy of the Jones matrix as measured",
-        lambda frame: frame.decomposed(None, ("entropy",))["entropy"],
+        lambda frame: frame.decomposed(("entropy",), local=False)["entropy"],
         (*_WINDOWED, Need.STEADY_STATES),
     ),
     "cumulative_retardation": Recipe(
