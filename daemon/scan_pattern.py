@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -77,15 +78,15 @@ class ScanPlan:
     def position(self, frame: int) -> dict[str, Any]:
         """What a frame says of its place. The coordinates are those of its middle."""
         volume, line = divmod(frame, self.lines)
-        x, y = self._placed(np.array([[0.0], [self._offset_mm(frame)]]))[:, 0]
+        x, y = self._middles_mm[line]
         return {
             "scan_pattern": self.pattern.pattern,
             "scan_volume": volume,
             "scan_line": line,
             "scan_lines": self.lines,
             "scan_backward": self.backward(frame),
-            "scan_x_mm": float(x),
-            "scan_y_mm": float(y),
+            "scan_x_mm": x,
+            "scan_y_mm": y,
             "scan_angle_deg": self.pattern.angle_deg,
             "scan_step_mm": self.step_mm,
         }
@@ -100,6 +101,12 @@ class ScanPlan:
         """One frame's line over and over, gated only after some `rehearsals`."""
         path = self._command([self._period_mm(frame, frame)] * (rehearsals + 1))
         return Scan(path, self.rate_hz, path.shape[1], self.a_lines, lead_in=rehearsals > 0)
+
+    @cached_property
+    def _middles_mm(self) -> list[list[float]]:
+        offsets = [[0.0] * self.lines, [self._offset_mm(line) for line in range(self.lines)]]
+        middles: list[list[float]] = self._placed(np.array(offsets)).T.tolist()
+        return middles
 
     @property
     def _cycle(self) -> int:

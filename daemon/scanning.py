@@ -1,7 +1,6 @@
 """A detector, a scanner and a shutter, run as one source of frames that know their place."""
 
 import math
-from dataclasses import replace
 from threading import Event
 from typing import cast
 
@@ -170,8 +169,9 @@ class _Scanned(_Shuttered):
         return self._plan.rate_hz / self._plan.period
 
     def start(self) -> None:
+        """A second start goes on with the next volume, so that none repeats within a run."""
         super().start()
-        self._wanted = 0
+        self._wanted += -self._wanted % self._plan.lines
 
     def _begin(self, cancel: Event) -> Beam:
         """Start the scan `_lead` lines before the wanted one; earlier if the shutter needs it."""
@@ -197,7 +197,7 @@ class _Scanned(_Shuttered):
         data = np.flip(frame.data, axis=-2).copy() if self._plan.backward(number) else frame.data
         self._wanted = number + 1
         meta = {**frame.meta, **self._plan.position(number)}
-        return replace(frame, data=data, lost_before=lost, meta=meta)
+        return RawFrame(data, frame.time_ns, lost, meta)
 
 
 class _Continuous(_Scanned):

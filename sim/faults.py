@@ -82,6 +82,8 @@ class Faults:
 
     def take(self, device: str, fault: Fault) -> Injection | None:
         """Whether `fault` strikes now. A device asks exactly once on each occasion."""
+        if not self._waiting:
+            return None
         with self._lock:
             waiting = self._waiting.get((device, fault), [])
             due = next((injection for injection in waiting if injection.at <= 0), None)

@@ -73,7 +73,7 @@ class Galvos:
         motion = next((m for m in reversed(list(self.motions)) if m.began_s <= time_s), None)
         if motion is None or time_s > motion.end_s:
             return float(self._held_mm[1])
-        return float(motion.path_mm[1].take(motion.points_at(time_s) % motion.path_mm.shape[1]))
+        return float(motion.path_mm[1, motion.points_at(time_s) % motion.path_mm.shape[1]])
 
     @property
     def motion(self) -> Motion | None:

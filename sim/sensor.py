@@ -145,7 +145,8 @@ class Sensor:
         time_ns = self._armed_ns + round(table.wall_s(end_s - self._armed_s) * 1e9)
         if self._galvos and self._motion:
             view = table.view(self._drawn, self.exposure_s, (start_s + end_s - self.exposure_s) / 2)
-            data = table.bench.frame(replace(view, beam=self._lit(start_s, end_s)))
+            lit = self._lit(start_s, end_s)
+            data = table.bench.frame(view if view.beam == lit else replace(view, beam=lit))
             data = self._galvos.scanned(data, self._motion, self._first_gate + number)
         else:
             data = table.frame(self._drawn, self.exposure_s, start_s)

@@ -15,7 +15,7 @@ from stokesd.sim.bench import Bench, View
 from stokesd.sim.faults import Faults
 
 _REMEMBERED_MOVES = 256
-_SMEAR_SAMPLES = 4
+_SMEAR_OFFSETS = -1 / 2, -1 / 6, 1 / 6, 1 / 2
 
 
 class _Move(NamedTuple):
@@ -34,8 +34,10 @@ class Track:
         self._moves = deque([_Move(0.0, 0.0, value, value)], maxlen=_REMEMBERED_MOVES)
 
     def at(self, time_s: float) -> float:
-        with self._lock:
-            move = next((m for m in reversed(self._moves) if m.start_s <= time_s), self._moves[0])
+        if (move := self._moves[-1]).start_s > time_s:
+            with self._lock:
+                earlier = (m for m in reversed(self._moves) if m.start_s <= time_s)
+                move = next(earlier, self._moves[0])
         if time_s >= move.end_s:
             return move.target
         if time_s <= move.start_s:
@@ -116,18 +118,16 @@ class Table:
     def view(self, index: int, exposure_s: float, start_s: float | None = None) -> View:
         """The table in the middle of an exposure that begins at `start_s` (default: now)."""
         middle_s = (self.now_s() if start_s is None else start_s) + exposure_s / 2
-        still = View(index, middle_s, exposure_s, scan_y_mm=self.scan_y_mm(middle_s))
-        return self._parts_at(still, middle_s)
+        parts = self._parts_at(middle_s)
+        return View(index, middle_s, exposure_s, scan_y_mm=self.scan_y_mm(middle_s), **parts)
 
     def frame(self, index: int, exposure_s: float, start_s: float | None = None) -> NDArray[Any]:
         """What the detector gives for that exposure: smeared, if a part moved during it."""
         bench, middle = self.bench, self.view(index, exposure_s, start_s)
-        offsets = np.linspace(-exposure_s / 2, exposure_s / 2, _SMEAR_SAMPLES).tolist()
-        views = [self._parts_at(middle, middle.time_s + offset) for offset in offsets]
-        if all(view == middle for view in views):
-            ahead = self._ahead
-            return ahead[2] if ahead and ahead[:2] == (bench, middle) else bench.frame(middle)
-        frames = [bench.frame(view) for view in views]
+        parts = [self._parts_at(middle.time_s + exposure_s * offset) for offset in _SMEAR_OFFSETS]
+        if all(each.items() <= vars(middle).items() for each in parts):
+            return bench.frame(middle)
+        frames = [bench.frame(replace(middle, **each)) for each in parts]
         mean: NDArray[Any] = np.mean(frames, axis=0)
         return (mean.round() if frames[0].dtype.kind in "iu" else mean).astype(frames[0].dtype)
 
@@ -136,10 +136,9 @@ class Table:
         bench, view = self.bench, self.view(index, exposure_s, start_s)
         self._ahead = bench, view, bench.frame(view)
 
-    def _parts_at(self, view: View, time_s: float) -> View:
-        return replace(
-            view,
-            rotator_deg=self.rotator_deg.at(time_s),
-            wavelength_nm=self.wavelength_nm.at(time_s),
-            beam=self.shutter.at(time_s) > 0.5 and self.filter_passes.at(time_s) > 0.5,
-        )
+    def _parts_at(self, time_s: float) -> dict[str, Any]:
+        return {
+            "rotator_deg": self.rotator_deg.at(time_s),
+            "wavelength_nm": self.wavelength_nm.at(time_s),
+            "beam": self.shutter.at(time_s) > 0.5 and self.filter_passes.at(time_s) > 0.5,
+        }

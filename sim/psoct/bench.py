@@ -1,6 +1,5 @@
 """The PS-OCT bench: it keeps a few rendered frames, so that streaming them costs nothing."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -60,11 +59,11 @@ class PsOctBench:
     def _essence(self, view: View) -> View:
         """The view without all that makes no difference to the frame."""
         sample = self.settings.sample
-        essence = View(view.index if self.settings.independent_frames else view.index % self._ring)
+        index = view.index if self.settings.independent_frames else view.index % self._ring
         if not view.beam:
-            return replace(essence, beam=False)
+            return View(index, beam=False)
         if isinstance(sample, Eye):
-            return replace(essence, scan_y_mm=round(view.scan_y_mm, 2))  # Within the spot.
+            return View(index, scan_y_mm=round(view.scan_y_mm, 2))  # Within the spot.
         if isinstance(sample, Waveplate):
-            return replace(essence, rotator_deg=view.rotator_deg)
-        return essence
+            return View(index, rotator_deg=view.rotator_deg)
+        return View(index)

@@ -65,10 +65,10 @@ def numbers(frames):
 @pytest.mark.parametrize(("detector", "scanner", "shutter"), RIGS)
 def test_a_raster_gives_volumes_from_line_0(lab, detector, scanner, shutter):
     source = started(lab, detector, scanner, shutter)
-    for count in 6, 2:
+    for first, count in (0, 6), (10, 2):
         source.start()
         frames = [source.read(NEVER) for _ in range(count)]
-        assert numbers(frames) == list(range(count))
+        assert numbers(frames) == list(range(first, first + count))
         for frame in frames:
             assert_in_place(frame)
             assert frame.lost_before == 0
