@@ -45,6 +45,11 @@ class Backlog:
                 in_flight=len(self._jobs) + self._taken - self._done,
             )
 
+    @property
+    def crowded(self) -> bool:
+        """Whether jobs that cannot be skipped have filled half of the room."""
+        return not self._lossless and self._bytes > BACKLOG_BYTES // 2 and len(self._jobs) > 1
+
     def lost(self, count: int) -> None:
         """Count frames that the device took and could not deliver."""
         with self._lock:

@@ -144,9 +144,11 @@ class Run:
         began = time.perf_counter()
         try:
             try:
-                live = host.subscribed_products()
+                live, needed = host.subscribed_products(), frozenset().union(*job.needs.values())
+                if self.backlog.crowded and live - needed - {"raw"}:
+                    live = frozenset()  # Somebody who only looks must not fail a recording.
                 with sharing_cores():
-                    products = acquisition.products(live.union(*job.needs.values()))
+                    products = acquisition.products(live | needed)
             finally:
                 self.backlog.wait_for_turn(turn)
             host.publisher.publish(self.id, acquisition, [p for p in products if p.name in live])

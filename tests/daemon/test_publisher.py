@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import zmq
 
-from stokesd.daemon import publisher
+from stokesd.daemon import publisher, topics
 from stokesd.daemon.acquisition import Acquisition, Product
 from stokesd.protocol import Notice
 from tests.waiting import next_event, until
@@ -89,6 +89,37 @@ def test_what_many_stalled_subscribers_pin_is_capped(host, client, stall, monkey
             return True
 
         until(healthy_one_is_back)
+
+
+def test_small_frames_count_towards_that_cap_though_they_are_copied(open_host, monkeypatch, caplog):
+    monkeypatch.setattr(publisher, "BYTES_PINNED", 20 * MEGABYTE)
+    feed = Feed(host := open_host())
+    with zmq.Context.instance().socket(zmq.SUB) as stalled:
+        stalled.linger, stalled.rcvhwm = 0, 1
+        stalled.connect(host.publisher.endpoint)
+        stalled.subscribe("raw")
+        assert host.publisher.wait_for_topic("raw", 60)
+        while "dropping all" not in caplog.text:
+            feed.send(["raw"], 100_000)
+            assert feed.seq < 900
+    assert feed.seq >= 200
+
+
+def test_a_connection_with_too_many_topics_is_closed_and_no_other(host, client, caplog):
+    feed = Feed(host)
+    with zmq.Context.instance().socket(zmq.SUB) as greedy:
+        greedy.linger, greedy.reconnect_ivl = 0, -1
+        greedy.connect(host.publisher.endpoint)
+        for name in "raw", *map(str, range(1, topics.MAX_TOPICS)):
+            greedy.subscribe(name)
+        until(lambda: len(host.publisher.topics) == topics.MAX_TOPICS)
+        with client.subscribe("raw") as frames:
+            assert "dropping" not in caplog.text
+            greedy.subscribe("one more")
+            until(lambda: host.publisher.topics == {"raw"})
+            assert "over 256 topics" in caplog.text
+            feed.send(["raw"], 1)
+            assert frames.receive().seq == 0
 
 
 def test_large_frames_after_many_small_ones_still_arrive(host, client):

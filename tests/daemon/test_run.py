@@ -124,6 +124,25 @@ def test_a_tap_gets_every_product_or_is_told(host, toy, monkeypatch):
     assert 21 <= len(tap.made) <= 21 + OVERLAP
 
 
+def test_live_view_gives_way_to_a_tap_that_is_falling_behind(host, client, toy, monkeypatch):
+    monkeypatch.setattr(backlog, "BACKLOG_BYTES", 20 * 64)
+    toy.gate.clear()
+    source, tap = Numbered(20, lossless=False), Keeper("shifted")
+    host.attach(tap)
+    with client.subscribe("scaled", queue=20) as frames:
+        host.start_run(source)
+        until(lambda: source.closed)
+        toy.gate.set()
+        seen = [frames.receive().seq]
+        while seen[-1] < 19:
+            seen.append(frames.receive().seq)
+    until(lambda: host.ends)
+    assert [seq for seq, _ in tap.made] == list(range(20))
+    assert {4, 5, 6}.isdisjoint(seen)
+    assert seen[-9:] == list(range(11, 20))
+    assert toy.asked.count({"shifted"}) == 20 - len(seen)
+
+
 def test_a_failing_tap_is_detached_and_the_run_goes_on(host, client):
     tap = Tap()
     tap.acquired = lambda acquisition: 1 / 0
