@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from stokesd.daemon.acquisition import Setup
 from stokesd.daemon.calibration_table import load_calibration
@@ -111,6 +112,10 @@ class Changes:
             return f"devices.{key}"
         if head in host.rig.Processing.model_fields:
             return f"processing.{key}"
+        for table in _TABLES:
+            for full in _dotted_keys(getattr(host.config, table), table):
+                if full.endswith(f".{key}"):
+                    raise ValueError(f"{key!r} needs its table; did you mean {full!r}?")
         known = [*host.rig.Processing.model_fields, *host.devices.slots, "products"]
         known += [f"{table}.KEY" for table in _TABLES]
         raise ValueError(f"{key!r:.80} cannot be set; {suggestion(head[:80], known)}")
@@ -130,6 +135,14 @@ class Changes:
             update["products"] = tuple(map(str, names if isinstance(names, list) else [names]))
             check_products(self._host.rig, update["products"])
         return anchored(old.model_copy(update=update), old.folder)
+
+
+def _dotted_keys(model: BaseModel, prefix: str) -> Iterator[str]:
+    """Outer keys come first."""
+    yield from (f"{prefix}.{key}" for key, _ in model)
+    for key, value in model:
+        if isinstance(value, BaseModel):
+            yield from _dotted_keys(value, f"{prefix}.{key}")
 
 
 def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

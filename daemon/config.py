@@ -1,5 +1,6 @@
 """A rig's configuration, validated as a whole before any device is touched."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,7 +67,11 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
     try:
         return parse_config(values, path.parent)
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        # A key that is added at the end of a file lands in its last table.
+        unknown = re.findall(r"^\S+\.(\w+): unknown key", str(error), re.MULTILINE)
+        misplaced = ", ".join(key for key in unknown if key in _File.model_fields)
+        problem = f"move {misplaced} above the first [table]" if misplaced else error
+        raise ValueError(f"{path}: {problem}") from None
 
 
 def parse_config(values: Mapping[str, Any], folder: Path) -> Config:

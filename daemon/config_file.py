@@ -10,6 +10,11 @@ from pydantic import BaseModel
 M = TypeVar("M", bound=BaseModel)
 
 MAX_BYTES = 2**20
+_ONCE = "A table or key may appear only once: change the earlier one, and delete this"
+_SYNTAX = (
+    "TOML takes decimal points, commas between list items, # before a remark, and quotes "
+    "around text ('single' ones if it has backslashes)"
+)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -28,10 +33,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+        advice = _ONCE if re.search("twice|overwrite", str(error)) else _SYNTAX
         raise ValueError(
-            f"{path} is not valid TOML: {error}\n    {line.strip():.200}\n"
-            "TOML takes decimal points, commas between list items, # before a remark, and quotes "
-            "around text ('single' ones if it has backslashes)"
+            f"{path} is not valid TOML: {error}\n    {line.strip():.200}\n{advice}"
         ) from None
 
 

@@ -26,14 +26,12 @@ _LARGE_BYTES = 2**16
 class ControlServer:
     def __init__(self, network: Network, endpoint: str) -> None:
         self._network = network
-        options = {
-            # Beyond this size ZeroMQ drops the connection unread; below it, the sender is told why.
-            zmq.MAXMSGSIZE: 4 * MAX_COMMAND_BYTES,
-            zmq.RCVHWM: 8,
-            zmq.SNDHWM: 1000,
-            zmq.TCP_MAXRT: STALL_MS,
-        }
-        self._socket, self.endpoint = network.bind(zmq.ROUTER, endpoint, "control", options)
+        self.endpoint = endpoint
+        """With its port filled in, after `start`."""
+        # A taken port is reported at once, but nobody can connect before `start`: a request would
+        # wait here for the start-up to end, and be carried out after its client had given up.
+        self._socket, _ = self._bind()
+        self._socket.close()
         self._replies = network.context.socket(zmq.PULL)
         self._replies.bind("inproc://replies")
         self._reply = network.context.socket(zmq.PUSH)
@@ -45,6 +43,7 @@ class ControlServer:
 
     def start(self, commands: Mapping[str, Command]) -> None:
         self._dispatcher = Dispatcher(commands)
+        self._socket, self.endpoint = self._bind(again=True)
         self._thread.start()
 
     def drain(self) -> None:
@@ -58,6 +57,17 @@ class ControlServer:
         self._reply.close(linger=0)
         self._replies.close(linger=0)
         self._socket.close(linger=1000)
+
+    def _bind(self, *, again: bool = False) -> tuple[zmq.Socket[bytes], str]:
+        options = {
+            # Beyond this size ZeroMQ drops the connection unread; below it, the sender is told why.
+            zmq.MAXMSGSIZE: 4 * MAX_COMMAND_BYTES,
+            zmq.RCVHWM: 8,
+            zmq.SNDHWM: 1000,
+            zmq.TCP_MAXRT: STALL_MS,
+        }
+        bind = self._network.rebind if again else self._network.bind
+        return bind(zmq.ROUTER, self.endpoint, "control", options)
 
     def _serve(self) -> None:
         poller, due = zmq.Poller(), 0.0

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from stokesd.daemon.config import check_products
+from stokesd.daemon.dispatch import SENDER
 from stokesd.daemon.ports import Command
 from stokesd.protocol import CommandError, Counters, Status
 from stokesd.protocol.commands import NoArgs, Set, Start, Subscribed
@@ -50,6 +51,9 @@ def status(host: Host) -> Status:
 
 
 def core_commands(host: Host) -> dict[str, Command]:
+    def status_for_sender(_: NoArgs) -> dict[str, Any]:
+        return status(host).model_dump() | {"may_control": SENDER.get().role == "control"}
+
     def start(args: Start) -> dict[str, Any]:
         with host.lock:
             run = host.run
@@ -86,7 +90,7 @@ def core_commands(host: Host) -> dict[str, Command]:
         return {name: model.model_json_schema() for name, model in tables.items()}
 
     return {
-        "status": Command(NoArgs, lambda _: status(host).model_dump(), read_only=True),
+        "status": Command(NoArgs, status_for_sender, read_only=True),
         "schema": Command(NoArgs, schema, read_only=True),
         "subscribed": Command(Subscribed, subscribed, read_only=True),
         "start": Command(Start, start),

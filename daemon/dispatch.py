@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 from stokesd.daemon.network import Sender
 from stokesd.daemon.ports import Command
@@ -20,6 +21,9 @@ log = logging.getLogger(__name__)
 MAX_PENDING, MAX_PENDING_IN_ALL = 16, 64
 """Commands of one name in progress at once: from one connection, and from all."""
 _MAX_MESSAGE = 4000
+
+SENDER: ContextVar[Sender] = ContextVar("sender")
+"""Of the command that this thread is carrying out."""
 
 
 class Dispatcher:
@@ -91,6 +95,7 @@ def failure(code: ErrorCode, message: str) -> bytes:
 
 
 def _carry_out(command: Command, request: Request, sender: Sender) -> bytes:
+    SENDER.set(sender)
     args = request.args or {}
     if not command.read_only:
         log.info("command %s %.300r from %s", request.cmd, args, sender.name)

@@ -119,7 +119,10 @@ def _log_rig(host: Host) -> None:
 @contextmanager
 def _viewer(host: Host, port: int) -> Iterator[None]:
     command = [sys.executable, "-m", "stokesd.daemon", "view"]
-    process = subprocess.Popen([*command, "--control", host.control.endpoint, "--port", str(port)])
+    command += ["--control", host.control.endpoint, "--port", str(port)]
+    # Those keys are for some other daemon: this one has none.
+    environment = {name: value for name, value in os.environ.items() if name != "STOKESD_KEYS"}
+    process = subprocess.Popen(command, env=environment)
     try:
         yield
     finally:

@@ -4,7 +4,9 @@ import errno
 import ipaddress
 import logging
 import socket as sockets
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -119,6 +121,16 @@ class Network:
                 f"{remedy} another endpoint with --{purpose}"
             ) from None
         return socket, socket.get_string(zmq.LAST_ENDPOINT)
+
+    def rebind(
+        self, kind: int, endpoint: str, purpose: str, options: Mapping[zmq.SocketOption, int]
+    ) -> tuple[zmq.Socket[bytes], str]:
+        """`bind` where a socket has just been closed, which lets go in the background."""
+        for _ in range(200):
+            with suppress(OSError):
+                return self.bind(kind, endpoint, purpose, options)
+            time.sleep(0.01)
+        return self.bind(kind, endpoint, purpose, options)
 
     def sender(self, message: zmq.Frame) -> Sender:
         try:

@@ -21,6 +21,9 @@ from stokesd.protocol.sweep import Sweep, SweepEstimate
 
 S = TypeVar("S", bound=Subscription[Any])
 
+_LONGEST_WAIT_S = 2e6
+"""About what ZeroMQ can count in milliseconds."""
+
 
 class Client:
     """Commands and subscriptions. Commands may come from several threads.
@@ -57,7 +60,7 @@ class Client:
             socket = self._connect(zmq.REQ, self.control)
         try:
             socket.send(request)
-            if not socket.poll(round(timeout_s * 1000)):
+            if not socket.poll(round(min(max(timeout_s, 0), _LONGEST_WAIT_S) * 1000)):
                 raise TimeoutError(
                     f"no answer to {name!r} from {self.control} within {timeout_s:g} s. "
                     "Is a daemon running there, and does it need keys?"
@@ -136,6 +139,8 @@ class Client:
 
     def subscribe(self, *products: str, queue: int = 12) -> EveryFrame:
         """Every frame of `products` (or of the default ones), holding at most `queue` unread."""
+        if queue < 1:  # To ZeroMQ, 0 means no limit.
+            raise ValueError(f"queue must be at least 1, not {queue}")
         return self._keep(EveryFrame(self._listen(products, products, queue), self.timeout_s))
 
     def newest(self, *products: str) -> NewestSet:
@@ -190,7 +195,9 @@ class Client:
             socket.connect(endpoint)
         except (zmq.ZMQError, ValueError) as error:
             socket.close()
-            raise ValueError(f"cannot connect to {endpoint!r}: {error}") from None
+            misspelt = getattr(error, "errno", None) in (zmq.EINVAL, zmq.EPROTONOSUPPORT)
+            problem = "it is not an endpoint such as tcp://HOST:7811" if misspelt else error
+            raise ValueError(f"cannot connect to {endpoint!r}: {problem}") from None
         return socket
 
     def close(self) -> None:

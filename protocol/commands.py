@@ -69,6 +69,8 @@ class Status(BaseModel):
     instance: str
     stream: str
     simulated: bool
+    may_control: bool = True
+    """False if the asking client's key is view-only."""
     run: str | None
     """The current run, or the last one; `counters` are its."""
     counters: Counters

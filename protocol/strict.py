@@ -34,6 +34,8 @@ def validate(model: type[M], values: Any, where: str = "") -> M:
             if fault["type"] == "extra_forbidden":
                 hint = f"; {suggestion(path[0], model.model_fields)}" if len(path) == 1 else ""
                 problem = f"unknown key{hint}"
+            elif fault["type"] == "tuple_type":
+                problem = f"must be a list, such as [1, 2], not {fault['input']!r:.80}"
             elif fault["type"] not in ("missing", "value_error"):
                 problem += f", not {fault['input']!r:.80}"
             key = ".".join([where, *path]).strip(".")

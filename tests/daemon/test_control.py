@@ -3,6 +3,7 @@ import socket
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -241,6 +242,33 @@ def test_a_client_times_out_and_a_later_daemon_ignores_the_old_command(open_host
         after = frames.receive()
     assert after.header.instance != before.header.instance
     assert after.missed == 0
+
+
+def test_a_command_that_timed_out_during_start_up_is_not_carried_out(open_host, toy, monkeypatch):
+    first = open_host()
+    first.close()
+    warm, waiting = toy.warm, []
+    with (
+        Client(control=first.control.endpoint, timeout_s=60) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+
+        def slow_warm(setup):
+            with pytest.raises(TimeoutError):
+                client.command("shutdown", timeout_s=0.3)
+            waiting.append(pool.submit(client.status))
+            warm(setup)
+
+        monkeypatch.setattr(toy, "warm", slow_warm)
+        host = open_host({"control": client.control})
+        assert waiting[0].result().state == "idle"
+        host.control.drain()
+    assert not host.exiting.is_set()
+
+
+def test_an_endpoint_without_its_transport_is_explained():
+    with pytest.raises(ValueError, match="such as tcp://HOST:7811"):
+        Client(control="127.0.0.1:7811").status()
 
 
 def test_metrics_agree_with_status(host, client):

@@ -43,6 +43,7 @@ def test_each_key_gets_its_rights_and_no_more(open_host, keys):
             )
             for name in ("operator", "guest", "former", None)
         )
+        assert (operator.status().may_control, guest.status().may_control) == (True, False)
         watching = guest.subscribe("raw")
         for command in "start", "stop", "shutdown", "set", "record":
             with pytest.raises(CommandError, match="view-only"):

@@ -232,6 +232,7 @@ def test_settings_change_whole_and_between_frames(client):
         ({"offset": 3, "gain": -1}, "must not be negative"),
         ({"offset": 3, "gain": "much"}, "processing.gain: Input should be a valid number"),
         ({"offset": 3, "gain": float("nan")}, "finite"),
+        ({"lines": 2}, "did you mean 'acquisition.lines'"),
         ({"gian": 2}, "did you mean 'gain'"),
         ({"processing.gian": 2}, "did you mean 'gain'"),
         ({"offset": 3, "products": ["impossible"]}, "one input state"),
