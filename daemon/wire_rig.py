@@ -1,14 +1,11 @@
 """All of a rig's devices, simulated on the wire, and the configuration that points at them."""
 
-import hashlib
-import re
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-import tomli_w
 from pydantic import BaseModel, Field
 
 from stokesd.daemon.config import FRAME_KINDS, SIMULATED, overlaid, parse_config
@@ -17,6 +14,9 @@ from stokesd.daemon.devices import SIMULATED_CALIBRATION
 from stokesd.daemon.network import Network
 from stokesd.daemon.ports import Command
 from stokesd.daemon.rigs import find_rig
+from stokesd.daemon.wire_config import control_of as control_of
+from stokesd.daemon.wire_config import ensure_replaceable as ensure_replaceable
+from stokesd.daemon.wire_config import write_sealed
 from stokesd.drivers.kinds import Kind
 from stokesd.drivers.registry import find_driver
 from stokesd.protocol.strict import Strict, suggestion, validate
@@ -35,11 +35,6 @@ DEFAULT_MODELS = {
     Kind.SHUTTER: "sc10",
     Kind.SPECTROMETER: "wasatch",
 }
-_SIGNATURE = "# Written by `stokesd sim`, which takes commands at "
-_ADVICE = """\
-# For a real rig, change each `resource`, give a scanner its galvos' own scale and limits, and
-# delete the simulated calibration and any `settle_s`, `rest_s` and `step_s`.
-"""
 
 
 class _Injection(Strict):
@@ -113,11 +108,7 @@ class WireRig:
                 beside = path.with_name(path.stem + SIMULATED_CALIBRATION)
                 calibration.save(beside)
                 values = overlaid(values, {"calibration.file": beside.name})
-        body = f"{_ADVICE}\n{tomli_w.dumps(values)}"
-        text = f"{_SIGNATURE}{self.control}\n{_seal(body)}\n{body}"
-        partial = path.with_name(f".{path.name}.partial")
-        partial.write_text(text, "utf-8")
-        partial.replace(path)
+        write_sealed(path, values, self.control)
 
     def inject(self, device: str, fault: str, **when: Any) -> None:
         """`when` takes `at`, `count` and `duration_s`, as `Faults.inject` does."""
@@ -207,29 +198,3 @@ class WireRig:
             }
         )
         return server.endpoint
-
-
-def control_of(path: Path) -> str | None:
-    """The endpoint of the simulator that wrote this configuration, if one did."""
-    with path.open("rb") as file:
-        line = file.readline(200).decode("latin-1")
-    found = re.fullmatch(re.escape(_SIGNATURE) + r"(tcp://127\.0\.0\.1:\d+)\s*", line)
-    return found and found[1]
-
-
-def _seal(body: str) -> str:
-    digest = hashlib.sha256(body.encode()).hexdigest()[:12]
-    return f"# Each start writes it anew, unless it has been edited since ({digest})."
-
-
-def ensure_replaceable(path: Path) -> None:
-    if not (path.exists() and path.stat().st_size):
-        return
-    if not control_of(path):
-        raise ValueError(f"{path} exists, and `stokesd sim` did not write it; choose another name")
-    seal, _, body = path.read_text("utf-8", "replace").partition("\n")[2].partition("\n")
-    if seal != _seal(body):
-        raise ValueError(
-            f"{path} has been edited since `stokesd sim` wrote it; choose another name, or "
-            "delete it and give the changes with --set"
-        )

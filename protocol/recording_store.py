@@ -181,6 +181,12 @@ def _sync_file_system(path: Path) -> bool:
     return True
 
 
+def open_array(path: Path) -> Any:
+    import zarr
+
+    return zarr.open_array(path, mode="r")
+
+
 def make_group(path: Path, attributes: Mapping[str, Any] | None = None) -> None:
     import zarr
 

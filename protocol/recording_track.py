@@ -1,183 +1,150 @@
-"""Appending to one product of a recording: its frames, and the log that describes them."""
+"""Reading one product of a recording: its frames, and the log that describes them."""
 
-import re
-from collections.abc import Mapping, Sequence
+import json
+import math
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from stokesd.protocol.recording_store import (
+    FRAME_CODECS,
     LOG_CHUNK,
     METADATA,
-    Files,
     chunk_path,
-    make_array,
-    make_group,
+    open_array,
+    read_frame,
     read_metadata,
-    to_json,
 )
 
-_COLUMNS: dict[str, DTypeLike] = {
-    "seq": "<i8",
-    "time_ns": "<i8",
-    "revision": "<i8",
-    "valid": "?",
-    "meta": str,
-}
-_COLUMN_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
-_MAX_COLUMNS = 32
+if TYPE_CHECKING:
+    import xarray
+
+_MAX_FRAME_BYTES = 1 << 32
 
 
-class _Growing:
-    """An array whose length is changed by replacing its metadata."""
+@dataclass(frozen=True)
+class Entry:
+    """What the log says of one frame."""
 
-    def __init__(self, files: Files, path: Path) -> None:
-        self.files = files
+    seq: int
+    time_ns: int
+    revision: int
+    valid: bool
+    """False for a frame that only holds the place of one that could not be made."""
+    meta: Mapping[str, Any]
+
+
+class Track:
+    """The frames of one product, as many as were committed when it was opened."""
+
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.metadata = read_metadata(path)
-
-    @property
-    def length(self) -> int:
-        return int(self.metadata["shape"][0])
-
-    def resize(self, length: int) -> None:
-        resized = {**self.metadata, "shape": [length, *self.metadata["shape"][1:]]}
-        self.files.replace(self.path / METADATA, to_json(resized).encode())
-        self.metadata = resized
-
-
-class _Numbers(_Growing):
-    def write(self, start: int, values: Sequence[Any]) -> None:
-        """`values` lie within one chunk."""
-        dtype = np.dtype(self.metadata["data_type"]).newbyteorder("<")
-        chunk, offset = chunk_path(self.path, start // LOG_CHUNK), start % LOG_CHUNK
-        if not chunk.exists():
-            blank = np.full(LOG_CHUNK, np.nan if dtype.kind == "f" else 0, dtype)
-            self.files.replace(chunk, blank.tobytes())
-        self.files.patch(chunk, offset * dtype.itemsize, np.array(values, dtype).tobytes())
-
-
-class _Texts(_Growing):
-    def write(self, start: int, values: Sequence[Any]) -> None:
-        """`values` lie within one chunk."""
-        from numcodecs import VLenUTF8
-
-        chunk, offset = chunk_path(self.path, start // LOG_CHUNK), start % LOG_CHUNK
-        texts = VLenUTF8().decode(chunk.read_bytes()) if offset else np.full(LOG_CHUNK, "", object)
-        texts[offset : offset + len(values)] = values
-        self.files.replace(chunk, bytes(VLenUTF8().encode(texts)))
-
-
-def _make_column(path: Path, name: str, dtype: DTypeLike, length: int) -> None:
-    # A dimension for each column: a kill between two of them must not give xarray a conflict.
-    make_array(path, [length], [LOG_CHUNK], dtype, [f"{name}_entry"])
-
-
-class TrackWriter:
-    """Frame first, log second, length last."""
-
-    def __init__(self, files: Files, path: Path) -> None:
-        self._files = files
-        self._path = path
-        self._data = _Growing(files, path / "data")
-        self._shape = tuple(self._data.metadata["shape"][1:])
-        self._dtype = np.dtype(self._data.metadata["data_type"]).newbyteorder("<")
-        self._columns: dict[str, _Numbers | _Texts] = {
-            column.name: (_Texts if column.name == "meta" else _Numbers)(files, column)
-            for column in (path / "log").iterdir()
-            if column.is_dir()
-        }
-        self._pending: list[dict[str, Any]] = []
-
-    @classmethod
-    def create(
-        cls,
-        files: Files,
-        path: Path,
-        shape: Sequence[int],
-        dtype: DTypeLike,
-        dims: Sequence[str],
-        unit: str,
-    ) -> "TrackWriter":
-        if len({"frame", *dims}) != len(shape) + 1:
-            raise ValueError(f"{path.name} of shape {tuple(shape)} cannot have dimensions {dims}")
-        draft = files.draft_group()
-        make_array(
-            draft / "data",
-            [0, *shape],
-            [1, *shape],
-            np.dtype(dtype).newbyteorder("<"),
-            ["frame", *dims],
-            checksum=True,
-            attributes={"units": unit},
-        )
-        make_group(draft / "log")
-        for name, column_type in _COLUMNS.items():
-            _make_column(draft / "log" / name, name, column_type, 0)
-        files.publish(draft, path)
-        return cls(files, path)
-
-    @property
-    def committed(self) -> int:
-        return self._data.length
+        self.name = path.name
+        try:
+            metadata = read_metadata(path / "data")
+            self.shape: tuple[int, ...] = tuple(map(operator.index, metadata["shape"]))
+            self.dtype: np.dtype[Any] = np.dtype(metadata["data_type"]).newbyteorder("<")
+            self.dims: tuple[str, ...] = tuple(metadata["dimension_names"][1:])
+            """Of one frame, whereas `shape` begins with the number of frames."""
+            self.unit: str = metadata["attributes"].get("units", "")
+            self._as_written = (
+                [codec["name"] for codec in metadata["codecs"]] == FRAME_CODECS
+                and metadata["chunk_grid"]["configuration"]["chunk_shape"] == [1, *self.shape[1:]]
+                and metadata["chunk_key_encoding"]["configuration"]["separator"] == "."
+            )
+            if not 0 < math.prod(self.shape[1:]) * self.dtype.itemsize < _MAX_FRAME_BYTES:
+                raise ValueError(f"no frame has the shape {self.shape[1:]}")
+        except (KeyError, TypeError, ValueError, AttributeError, OSError) as error:
+            raise ValueError(f"{path / 'data' / METADATA} is damaged: {error}") from error
+        self._entries: tuple[int, list[Entry]] = (-1, [])
 
     def __len__(self) -> int:
-        return self.committed + len(self._pending)
+        return self.shape[0]
 
-    def append(
-        self, frame: NDArray[Any], entry: Mapping[str, Any], meta: Mapping[str, Any]
-    ) -> None:
-        if frame.shape != self._shape or frame.dtype.name != self._dtype.name:
-            raise ValueError(
-                f"{self._path.name} changed from {self._dtype.name} {self._shape} to "
-                f"{frame.dtype.name} {frame.shape}; one recording holds one shape of each product"
-            )
-        numbers = {
-            name: value
-            for name, value in meta.items()
-            if isinstance(value, int | float | np.integer | np.floating)
-            and not isinstance(value, bool)
-            and _COLUMN_NAME.fullmatch(name)
+    def __getitem__(self, index: int | slice) -> NDArray[Any]:
+        """A frame, or a stack of them. Raises `CorruptFrame` for one that is missing or damaged."""
+        if isinstance(index, slice):
+            frames = [self[at] for at in range(len(self))[index]]
+            return np.array(frames, self.dtype).reshape(len(frames), *self.shape[1:])
+        index = self._checked(index)
+        if not self._as_written:  # Rechunked or compressed since, for an archive.
+            return np.asarray(open_array(self.path / "data")[index])
+        chunk = chunk_path(self.path / "data", index, len(self.shape))
+        return read_frame(chunk, self.shape[1:], self.dtype)
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        return (self[index] for index in range(len(self)))
+
+    def entry(self, index: int) -> Entry:
+        block, offset = divmod(self._checked(index), LOG_CHUNK)
+        held, entries = self._entries
+        if held != block:
+            rows = slice(block * LOG_CHUNK, min((block + 1) * LOG_CHUNK, len(self)))
+            names = ("seq", "time_ns", "revision", "valid", "meta")
+            columns = [self.column(name, rows).tolist() for name in names]
+            try:
+                entries = [
+                    Entry(seq, time_ns, revision, valid, json.loads(meta))
+                    for seq, time_ns, revision, valid, meta in zip(*columns, strict=True)
+                ]
+            except ValueError as error:
+                raise ValueError(f"{self.path / 'log'} is damaged: {error}") from error
+            self._entries = block, entries
+        return entries[offset]
+
+    def column(self, name: str, rows: slice = slice(None)) -> NDArray[Any]:
+        """One column of the log, with one value for each frame."""
+        wanted, path = range(len(self))[rows], self.path / "log" / name
+        try:
+            values = open_array(path)[wanted.start : wanted.stop]
+        except (KeyError, TypeError, ValueError, OSError) as error:
+            raise ValueError(f"{path} cannot be read: {error}") from error
+        # zarr reads a missing chunk as zeros. In a column of floats it is NaN, and no fault.
+        chunks = range(wanted.start // LOG_CHUNK, math.ceil(wanted.stop / LOG_CHUNK))
+        needed = chunks if self._as_written and values.dtype.kind != "f" else ()
+        if len(values) != len(wanted) or not all(chunk_path(path, n).exists() for n in needed):
+            raise ValueError(f"{path} is damaged: it lacks entries")
+        return np.asarray(values)
+
+    @cached_property
+    def log(self) -> dict[str, NDArray[Any]]:
+        """`seq`, `time_ns`, `revision`, `valid` and each number of the frames' `meta`."""
+        columns = sorted(path.name for path in (self.path / "log").iterdir() if path.is_dir())
+        return {name: self.column(name) for name in columns if name != "meta"}
+
+    @property
+    def spacing_um(self) -> dict[str, float]:
+        """The size of a pixel along each dimension where it is known, and the same throughout."""
+        _, firsts = np.unique(self.log["revision"][self.log["valid"]], return_index=True)
+        valid = np.flatnonzero(self.log["valid"])
+        sizes = [self.entry(int(valid[at])).meta.get("spacing_um") or {} for at in firsts]
+        return {
+            dim: size
+            for dim in self.dims
+            if sizes and (size := sizes[0].get(dim)) and all(s.get(dim) == size for s in sizes)
         }
-        line = {**numbers, **entry, "meta": to_json(meta)}
-        chunk = chunk_path(self._data.path, len(self), frame.ndim + 1)
-        self._files.write_frame(chunk, np.ascontiguousarray(frame, self._dtype))
-        self._pending.append(line)
 
-    def commit(self) -> None:
-        """Make the appended frames part of the recording."""
-        if not self._pending:
-            return
-        start, stop = self.committed, len(self)
-        for name in dict.fromkeys(name for entry in self._pending for name in entry):
-            if name not in self._columns and len(self._columns) < _MAX_COLUMNS:
-                self._add_column(name)
-        for name, column in self._columns.items():
-            values = [entry.get(name, np.nan) for entry in self._pending]
-            at = start
-            while at < stop:
-                end = min(stop, (at // LOG_CHUNK + 1) * LOG_CHUNK)
-                column.write(at, values[at - start : end - start])
-                at = end
-            column.resize(stop)
-        self._data.resize(stop)
-        self._pending.clear()
+    def to_xarray(self) -> "xarray.DataArray":
+        """The frames, read when used, with the log and pixel positions as coordinates."""
+        import xarray
 
-    def truncate(self, length: int) -> None:
-        """Forget the frames from `length` on, and whatever a crash left beyond them."""
-        self._pending.clear()
-        for array in (self._data, *self._columns.values()):
-            if array.length > length:
-                array.resize(length)
-        ndim = len(self._shape) + 1
-        while (chunk := chunk_path(self._data.path, length, ndim)).exists():
-            chunk.unlink()
-            length += 1
+        group = xarray.open_dataset(self.path, engine="zarr", consolidated=False, cache=False)
+        array = group["data"].isel(frame=slice(len(self))).rename(self.name)
+        array = array.assign_coords(
+            {name: ("frame", values) for name, values in self.log.items() if name not in self.dims}
+        )
+        for dim, size in self.spacing_um.items():
+            positions = size * np.arange(array.sizes[dim])
+            array = array.assign_coords({dim: (dim, positions, {"units": "um"})})
+        return array.set_xindex("wavelength_nm") if "wavelength_nm" in self.log else array
 
-    def _add_column(self, name: str) -> None:
-        draft, path = self._files.staging / f"column-{name}", self._path / "log" / name
-        _make_column(draft, name, "<f8", self.committed)
-        self._files.publish(draft, path)
-        self._columns[name] = _Numbers(self._files, path)
+    def _checked(self, index: int) -> int:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"{self.name} has {len(self)} frames, so no frame {index}")
+        return operator.index(index) % len(self)

@@ -28,7 +28,7 @@ from stokesd.protocol.recording_store import (
     staging_folder,
     to_json,
 )
-from stokesd.protocol.recording_track import TrackWriter
+from stokesd.protocol.recording_track_writer import TrackWriter
 
 SYNC_INTERVAL_S = 1.0
 _RESERVE_BYTES = 1 << 20

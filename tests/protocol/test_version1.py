@@ -63,3 +63,10 @@ def test_its_settings_and_calibration_give_its_products_again(recording, tmp_pat
     # As amplitudes, since rounding errors are large in the decibels of a null.
     now, then = (10 ** (image / 20) for image in (again, recording["intensity"][:]))
     np.testing.assert_allclose(now, then, atol=1e-4 * then.max())
+
+
+@pytest.mark.parametrize("column", ["seq", "time_ns", "revision", "valid"])
+def test_a_part_of_its_log_that_was_not_copied_is_an_error_not_zeros(recording, column):
+    (recording.path / "raw/log" / column / "c.0").unlink()
+    with pytest.raises(ValueError, match=f"{column} is damaged"):
+        recording["raw"].to_xarray()
