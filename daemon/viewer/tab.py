@@ -177,7 +177,8 @@ class Tab:
             self._client.command("status", timeout_s=2 * _GONE_AFTER_S)
             result = self._client.command(request.name, request.args, timeout_s=_COMMAND_TIMEOUT_S)
         except (CommandError, TimeoutError, OverflowError, ValueError) as error:
-            self._send(encode({**reply, "error": str(error)}))
+            code = error.code if isinstance(error, CommandError) else None
+            self._send(encode({**reply, "error": str(error), "code": code}))
         else:
             self._send(encode({**reply, "result": result}))
 

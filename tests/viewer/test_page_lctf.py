@@ -1,5 +1,6 @@
 """The `lctf` rig in Chromium."""
 
+import csv
 import re
 
 import numpy as np
@@ -80,6 +81,12 @@ def test_devices_move_a_setting_takes_effect_and_a_calibration_step_runs(screen,
     screen.click("Sweep", "Preview")
     screen.expect("#plot-histogram").to_contain_text("Saturated")
     screen.expect("#badges").to_contain_text("Saturated")
+    screen.page.mouse.click(*screen.place(3, 0.5, 0.5))
+    screen.expect("#plot-region h3").to_contain_text("Camera")
+    with screen.download("CSV").open() as file:
+        row = list(csv.DictReader(file))[-1]
+    # The other panels' band is not the camera's wavelength, which a preview does not report.
+    assert (row["wavelength_nm"], row["run"]) == ("", client.status().run)
     screen.press("x")
     screen.expect_state("Stopped")
 

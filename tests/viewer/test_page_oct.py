@@ -57,6 +57,7 @@ def test_alignment_figures_follow_a_mirror_and_the_raster_fills(screen, client):
         screen.expect("#plot-a_line .figures").to_have_text(near)
     screen.expect("#plot-spectrum .figures").to_contain_text("range used")
     screen.click("Volume")
+    screen.expect(".panel .setting >> nth=1").to_have_text("z 0 to 255")
     screen.page.mouse.click(*screen.place(1, 0.5, 0.5))
     screen.expect("#plot-region").to_contain_text(re.compile("En face.*masked0%"))
 

@@ -1,5 +1,7 @@
 """The `psoct` rig in Chromium."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -88,3 +90,25 @@ def test_a_recording_with_products_completes_and_a_calibration_step_runs(screen,
     screen.page.click("#step-background button")
     screen.expect("#step-background").to_contain_text("Saved as")
     assert client.status().revision > revision
+
+
+def test_an_axis_without_its_calibration_is_called_apparent(screen):
+    screen.pixels(0)
+    screen.expect_state("Live")
+    words = """async (meta) => {
+        const { caveats } = await import("/caption.js");
+        const { currentRun } = await import("/pace.js");
+        return caveats("optic_axis", { meta, run: currentRun() });
+    }"""
+    assert screen.page.evaluate(words, {"axis_calibrated": False}) == ["apparent axis"]
+    assert screen.page.evaluate(words, {"axis_calibrated": True}) == []
+
+
+def test_calibration_asks_for_the_angle_that_is_due_and_for_the_steps_that_apply(screen, client):
+    screen.click("Calibrate")
+    screen.expect("#step-waveplate .instruction").to_contain_text("at 0 degrees")
+    screen.page.click("#step-waveplate button")
+    screen.expect("#step-waveplate").to_contain_text(re.compile("again.* at 22.5 degrees"))
+    single = {f"{table}.input_states": "single" for table in ("processing", "simulation")}
+    client.set({"calibration.file": None, **single})
+    screen.expect("#step-waveplate").to_have_count(0)

@@ -50,6 +50,7 @@ def test_before_and_after_with_a_target_free_region_drawn_by_mouse(screen, clien
     def background():
         return client.status().settings["processing"]["background"]
 
+    screen.expect("#vital-calibration output").to_have_text("not used")
     screen.page.click("#start")
     screen.expect_changing(0)
     screen.expect_changing(1)

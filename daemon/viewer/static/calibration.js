@@ -8,9 +8,11 @@ import { on, state } from "./state.js";
 const node = el("div.stack");
 export const calibrationPage = { node };
 let cards = [];
+let revision;
 
-function card({ name, instruction, optional, options = {} }) {
+function card({ name, optional, options = {} }) {
   const [mark, report, outcome, error] = [el("span.place"), el("dl"), el("p.hint"), el("p.error")];
+  const instruction = el("p.hint.instruction");
   const inputs = Object.keys(options).map((key) =>
     el("input", { name: key, placeholder: "default" }),
   );
@@ -23,10 +25,11 @@ function card({ name, instruction, optional, options = {} }) {
     );
     latest = done.report;
     outcome.textContent = done.repeat
-      ? "Measure this step again."
+      ? `Now measure again. ${done.instruction ?? ""}`
       : done.path
         ? `Saved as ${done.path}`
         : "Measured.";
+    await list();
   });
   const head = el("div.row", {}, el("h3", {}, labelled(name)[0]), el("span.grow", {}, mark), run);
   const fields = inputs.map((input) =>
@@ -37,13 +40,14 @@ function card({ name, instruction, optional, options = {} }) {
       "div.item.stack",
       { id: `step-${name}` },
       head,
-      el("p.hint", {}, instruction),
+      instruction,
       ...fields,
       report,
       outcome,
       error,
     ),
     name,
+    instruction,
     progress: ({ done, total }) =>
       run.disabled && setText(outcome, `Measuring: ${done} of ${total}`),
     show(calibration) {
@@ -58,17 +62,34 @@ function card({ name, instruction, optional, options = {} }) {
   };
 }
 
-on("daemon", async () => {
-  const { steps } = await command("calibration_steps").catch(() => ({ steps: [] }));
+/** The steps depend on the settings, and an instruction on how far its step has come. */
+async function list() {
+  const steps = await command("calibration_steps").then(
+    (result) => result.steps,
+    (error) => (error.code === "unknown_command" ? [] : null),
+  );
+  if (!steps) return void (revision = undefined);
   state.calibrates = steps.length > 0;
-  cards = steps.map(card);
-  node.replaceChildren(...cards.map((each) => each.node));
-  if (!steps.length) node.append(el("p.hint", {}, "This rig has no calibration steps."));
-});
+  if (String(steps.map(({ name }) => name)) !== String(cards.map(({ name }) => name))) {
+    cards = steps.map(card);
+    node.replaceChildren(...cards.map((each) => each.node));
+  }
+  steps.forEach((step, at) => setText(cards[at].instruction, step.instruction));
+  if (!steps.length) node.replaceChildren(el("p.hint", {}, "This rig has no calibration steps."));
+}
+
+on("daemon", () => ([cards, revision] = [[], undefined]));
 
 on("event", ({ subject, details }) => {
+  if (subject === "calibration") list();
   if (subject === "calibration_progress")
     cards.find((each) => each.name === details.step)?.progress(details);
 });
 
-on("status", (status) => status && cards.forEach((each) => each.show(status.calibration)));
+on("status", (status) => {
+  if (!status) return;
+  for (const each of cards) each.show(status.calibration);
+  if (status.revision === revision) return;
+  revision = status.revision;
+  list();
+});

@@ -67,7 +67,7 @@ export function request(message) {
     const id = ++lastId;
     waiting.set(id, (reply) => {
       waiting.delete(id);
-      if (reply.error) reject(new Error(reply.error));
+      if (reply.error) reject(Object.assign(new Error(reply.error), { code: reply.code }));
       else resolve(reply);
     });
     send({ ...message, id });

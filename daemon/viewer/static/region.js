@@ -86,8 +86,6 @@ export class RegionChart {
         mean: withUnit(number(latest.mean), info.unit),
         SD: number(latest.deviation, 3),
         masked: `${(100 * latest.masked).toFixed(0)}%`,
-        ...(state.rig === "lctf" &&
-          latest.wavelength_nm && { at: `${number(latest.wavelength_nm)} nm` }),
       },
     });
   }
