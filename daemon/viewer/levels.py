@@ -40,11 +40,11 @@ def automatic_limits(
     """
     step = int(math.sqrt(values.size / _SAMPLES)) | 1  # Odd, to meet every pixel of a mosaic.
     sample = values[::step, ::step]
-    sample = sample[np.isfinite(sample)]
+    sample = np.sort(sample[np.isfinite(sample)])  # Far faster than `np.percentile`.
     if not sample.size:
         return before or (0.0, 1.0)
     lower, upper = percentiles
-    low, high = map(float, np.percentile(sample.astype(float), [lower or 0, upper]))
+    low, high = (float(sample[round(p / 100 * (sample.size - 1))]) for p in (lower or 0, upper))
     if lower is None and high > 0:
         low = 0.0
     if high - low <= 1e-6 * abs(high):

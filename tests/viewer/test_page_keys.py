@@ -57,6 +57,7 @@ def test_a_view_only_key_sees_frames_and_recordings_and_changes_nothing(
     client.command("record", {"frames": 1})
     until(lambda: client.status().recording["state"] == "idle")
     before = client.status()
+    window = before.settings["processing"]["window"]
     with (
         ViewerProcess(daemon.control, f"--keys={keys}/clients/wall") as viewer,
         Screen(browser, viewer.url) as screen,
@@ -64,8 +65,10 @@ def test_a_view_only_key_sees_frames_and_recordings_and_changes_nothing(
         screen.expect_changing(0)
         screen.press("x")
         screen.expect("#toast").to_contain_text("view-only")
-        screen.enter("processing.window", "9")
-        screen.expect("#settings-error").to_contain_text("view-only")
+        screen.expect("#badges").to_contain_text("View only")
+        screen.expect('[name="processing.window"]').to_have_value(str(window))
+        for control in "#stop", "#record", '[name="processing.window"]':
+            screen.expect(control).to_be_disabled()
         screen.click("Files")
         screen.page.click("button.recording")
         screen.expect("#timeline output").to_have_text("1 of 1")

@@ -43,7 +43,7 @@ export function pace() {
   return {
     silent_s,
     age_s: shown_ns ? Math.max(0, Date.now() / 1e3 - shown_ns / 1e9) : null,
-    rate_hz: going && span_s ? (recent.length - 1) / span_s : null,
+    rate_hz: going && span_s > 1 ? (recent.length - 1) / span_s : null,
     latency_ms: going ? latencies[latencies.length >> 1] : null,
   };
 }

@@ -68,10 +68,12 @@ function describe({ state: phase, id, outcome, reason, frames, elapsed_s, bytes:
 }
 
 function show(status) {
-  byId("start").disabled = !status || status.state === "running";
-  byId("record").disabled = !status;
+  const barred = !status?.may_control;
+  byId("start").disabled = barred || status.state === "running";
+  byId("stop").disabled = Boolean(status) && barred; // A silent daemon may yet hear it.
+  byId("record").disabled = barred;
   press(byId("record"), recording());
-  sample.disabled = contents.disabled = recording();
+  sample.disabled = contents.disabled = barred || recording();
   const now = status?.recording;
   const going = now?.state === "recording" ? duration(now.elapsed_s) : "Armed";
   setText(byId("record").firstChild, recording() ? going : "Record");

@@ -87,6 +87,7 @@ on("status", (status) => {
       "Simulated",
     state.picture?.panels.some((panel) => panel.product === "estimated_stokes") && "Estimated",
     headers().some((header) => header.meta.saturation > 0) && "Saturated",
+    status && !status.may_control && "View only",
   ];
   refill(byId("badges"), badges.filter(Boolean), (names) =>
     names.map((name) => el(name === "Saturated" ? "span.tag.bad" : "span.tag", {}, name)),
