@@ -1,5 +1,6 @@
 """A daemon's process, from start-up to exit."""
 
+import faulthandler
 import gc
 import logging
 import os
@@ -7,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ from stokesd.protocol.version import VERSION
 log = logging.getLogger(__name__)
 
 RELEASE_INTERVAL_S = 5.0
+REPORT_INTERVAL_S = 600.0
+"""So that the log tells how a run was going, even if the process never gets to end it."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Plan:
 def live(config: Config, plan: Plan) -> None:
     """Serve until `shutdown`, Ctrl-C or SIGTERM, each of which ends the process cleanly."""
     log_writer = start_log()
+    faulthandler.enable()  # A crash in a vendor's library says where each thread was.
     if config.keys and plan.viewer_port is not None:
         raise ValueError(
             "with keys, the viewer needs a client's own: run `stokesd view --keys DIR`"
@@ -87,12 +91,7 @@ def live(config: Config, plan: Plan) -> None:
             log.info("idle; `stokesd start` begins a run")
         if plan.viewer_port is not None:
             stack.enter_context(_viewer(host, plan.viewer_port))
-        released_at = time.monotonic()
-        while not (signalled or host.exiting.is_set() or (plan.frames and host.ends)):
-            time.sleep(0.05)
-            if time.monotonic() > released_at + RELEASE_INTERVAL_S:
-                release_spare_memory()
-                released_at = time.monotonic()
+        tend(host, until=lambda: bool(signalled or (plan.frames and host.ends)))
         asked = "a client asked" if host.exiting.is_set() else "its run has ended"
         log.info("shutting down: %s", signalled or asked)
     log.info("the devices and recordings are closed")
@@ -102,6 +101,19 @@ def live(config: Config, plan: Plan) -> None:
     recording = host.recorder.status()["recording"]
     if plan.frames and recording.get("outcome") == "failed":
         raise CommandError("device", f"the recording failed: {recording['reason']}")
+
+
+def tend(host: Host, until: Callable[[], bool]) -> None:
+    released_at = reported_at = time.monotonic()
+    while not (host.exiting.is_set() or until()):
+        time.sleep(0.05)
+        now = time.monotonic()
+        if now > released_at + RELEASE_INTERVAL_S:
+            release_spare_memory()
+            released_at = now
+        if now > reported_at + REPORT_INTERVAL_S and host.run and host.source:
+            log.info("run %s is going: %s", host.run.id, host.counters)
+            reported_at = now
 
 
 def _log_rig(host: Host) -> None:

@@ -20,8 +20,11 @@ class _StatusCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         now = status(self._host)
+        recording = self._host.recorder.status()["recording"]
         gauges = {
             "running": ("1 during a run", now.state == "running"),
+            "recording": ("1 while frames are recorded", recording["state"] == "recording"),
+            "space_left_bytes": ("That recordings may still use", recording["space_left_bytes"]),
             "simulated": ("1 if any device is simulated", now.simulated),
             "frame_rate_hertz": ("Acquisitions processed each second", now.frame_rate_hz),
             "latency_seconds": ("From acquisition to publishing, last frame", now.latency_s),

@@ -45,9 +45,10 @@ class Archive:
             raise
 
     def load(self, path: Path, build: Callable[[dict[str, Any], Arrays], T]) -> T:
-        """`build` gets the description and the arrays. Every failure is a `ValueError`."""
+        """`build` gets the description and the arrays. Bad content is a `ValueError`."""
+        file = path.open("rb")
         try:
-            with zipfile.ZipFile(path) as archive:
+            with file, zipfile.ZipFile(file) as archive:
                 members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
                 described = members.pop(f"stokesd_{self.kind}")
                 self._ensure_within_limits(archive, path.stat().st_size)
@@ -59,8 +60,7 @@ class Archive:
                 f"{path} is not a stokesd {self.kind}, or is damaged; `{self.made_by}` makes one"
             ) from error
         except (ValueError, OSError) as error:
-            problem = getattr(error, "strerror", None) or error
-            raise ValueError(f"the {self.kind} {path} cannot be read: {problem}") from error
+            raise ValueError(f"the {self.kind} {path} cannot be read: {error}") from error
 
     def _ensure_within_limits(self, archive: zipfile.ZipFile, file_bytes: int) -> None:
         limit = min(self.max_bytes, max(file_bytes, _MAX_INFLATED_BYTES))

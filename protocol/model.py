@@ -45,7 +45,10 @@ class Model:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return _ARCHIVE.load(path, cls._described)
+        try:
+            return _ARCHIVE.load(path, cls._described)
+        except OSError as error:
+            raise ValueError(f"the model {path} cannot be read: {error.strerror}") from error
 
     @classmethod
     def _described(cls, description: dict[str, Any], arrays: Arrays) -> Self:

@@ -280,4 +280,5 @@ def test_metrics_agree_with_status(host, client):
             text = page.read().decode()
     assert f"stokesd_acquired_total {end.counters.acquired}.0" in text
     assert 'stokesd_runs_total{outcome="completed"} 1.0' in text
+    assert "stokesd_recording 0.0" in text
     assert 'stokesd_device_healthy{device="camera"} 1.0' in text

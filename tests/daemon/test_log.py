@@ -3,10 +3,11 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
-from stokesd.daemon import log
+from stokesd.daemon import lifetime, log
 from stokesd.protocol import Client, CommandError
 
 
@@ -31,6 +32,14 @@ def test_lines_that_found_no_room_are_counted(monkeypatch):
     assert lines[0].endswith("line 0\n")
     assert sum(gaps) >= 80
     assert len(lines) - len(gaps) + sum(gaps) == 100
+
+
+def test_a_long_run_leaves_its_counters_in_the_log(host, client, monkeypatch, caplog):
+    monkeypatch.setattr(lifetime, "REPORT_INTERVAL_S", 0)
+    caplog.set_level("INFO", "stokesd")
+    run, deadline = client.start(), time.monotonic() + 60
+    lifetime.tend(host, until=lambda: "is going" in caplog.text or time.monotonic() > deadline)
+    assert f"run {run} is going: acquired=" in caplog.text
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGTERM")

@@ -38,6 +38,11 @@ def test_other_files_are_refused_by_name(tmp_path, monkeypatch):
             Calibration.load(path)
 
 
+def test_a_missing_file_is_not_found(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        Calibration.load(tmp_path / "absent.npz")
+
+
 def test_a_failed_save_leaves_no_file(tmp_path):
     with pytest.raises(ValueError, match="Object arrays"):
         Calibration("oct", {"q": np.array([{}])}).save(tmp_path / "c.npz")
