@@ -1,42 +1,80 @@
 """Coherent averaging of Jones matrices: the paper's prefilter, and its rival in Fig. 7."""
 
+import math
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stokesd.processing.jit import kernel
+from stokesd.processing.jit import inline, kernel
+from stokesd.processing.lane_memory import Pointer, pointer, put_matrices, shift
+from stokesd.processing.lanes import WIDTH, Lanes, conj, dot, double, full, single, sqrt, where
 from stokesd.processing.psoct import checks
+from stokesd.processing.psoct.eigen import either
+from stokesd.processing.psoct.samples import scaled
+from stokesd.processing.psoct.window import matrices_at
 from stokesd.processing.threads import over_rows
+
+
+@inline
+def _widened(m: Lanes) -> Lanes:
+    """Products of fields can overflow float32."""
+    return double(m[0]), double(m[1]), double(m[2]), double(m[3])
+
+
+@inline
+def _added(total: Lanes, own: Lanes, other: Lanes, weight: float) -> tuple[Lanes, Lanes]:
+    """`other` joins the total, turned by arg tr(J^H J0). Also where it has such a phase."""
+    (a, b, c, d), (e, f, g, h) = own, other
+    overlap = (a * conj(e) + b * conj(f)) + (c * conj(g) + d * conj(h))
+    size = sqrt(dot(overlap, overlap))
+    usable = (size > 0) & (size < math.inf)
+    e, f, g, h = scaled(other, overlap * (weight / size))
+    return either(usable, (total[0] + e, total[1] + f, total[2] + g, total[3] + h), total), usable
+
+
+@inline
+def _mean(
+    field: Pointer,
+    shape: tuple[int, int],
+    weights: NDArray[np.float64],
+    x: int,
+    z: int,
+    spare: Pointer,
+) -> Lanes:
+    lines, depths = shape
+    left, top = x - weights.shape[0] // 2, z - weights.shape[1] // 2
+    measured = matrices_at(shift(field, 8 * x * depths), depths, z, spare)
+    own, weight = _widened(measured), double(full(0))
+    total = scaled(own, weight)
+    for i in range(max(0, left), min(lines, left + weights.shape[0])):
+        for j in range(weights.shape[1]):
+            other = _widened(matrices_at(shift(field, 8 * i * depths), depths, top + j, spare))
+            total, usable = _added(total, own, other, weights[i - left, j])
+            weight = where(usable, weight + weights[i - left, j], weight)
+    a, b, c, d = scaled(total, 1 / weight)
+    return either(weight > 0, (single(a), single(b), single(c), single(d)), measured)
 
 
 @kernel
 def _average(
-    field: NDArray[np.complex64],
+    field: int,
+    shape: tuple[int, int],
     weights: NDArray[np.float64],
-    out: NDArray[np.complex64],
+    out: int,
     start: int,
     stop: int,
 ) -> None:
-    lines, depths, elements = field.shape
-    size_x, size_z = weights.shape
-    total = np.empty(elements, np.complex128)
+    memory = np.empty(8 * WIDTH, np.float32)
+    spare, depths = pointer(memory.ctypes.data), shape[1]
     for x in range(start, stop):
-        for z in range(depths):
-            total[:] = 0
-            weight = 0.0
-            left, top = x - size_x // 2, z - size_z // 2
-            for i in range(max(0, left), min(lines, left + size_x)):
-                for j in range(max(0, top), min(depths, top + size_z)):
-                    overlap = 0j  # tr(J^H J0)
-                    for e in range(elements):
-                        overlap += np.complex128(field[i, j, e]).conjugate() * field[x, z, e]
-                    size = np.sqrt(overlap.real**2 + overlap.imag**2)
-                    if 0 < size < np.inf:
-                        weight += weights[i - left, j - top]
-                        turn = overlap * (weights[i - left, j - top] / size)
-                        for e in range(elements):
-                            total[e] += turn * field[i, j, e]
-            for e in range(elements):
-                out[x, z, e] = total[e] * (1 / weight) if weight > 0 else field[x, z, e]
+        for z in range(0, depths, WIDTH):
+            mean = _mean(pointer(field), shape, weights, x, z, spare)
+            target = shift(pointer(out), 8 * (x * depths + z))
+            put_matrices(target if z + WIDTH <= depths else spare, mean)
+            if z + WIDTH > depths:
+                for i in range(8 * (depths - z)):
+                    target[i] = memory[i]
 
 
 def coherent_filter(
@@ -53,8 +91,8 @@ def coherent_filter(
         for size in checks.as_window(window)
     )
     weights = np.outer(along_x, along_z)
-    flat = field.reshape(*field.shape[:2], 2 * field.shape[3])
-    flat.flags.writeable = False
-    out = np.empty(flat.shape, np.complex64)
-    over_rows(lambda start, stop: _average(flat, weights, out, start, stop), len(flat), threads)
-    return out.reshape(field.shape)
+    both = checks.with_two_states(field)
+    out = np.empty_like(both)
+    work = partial(_average, both.ctypes.data, both.shape[:2], weights, out.ctypes.data)
+    over_rows(work, len(both), threads, least=64)
+    return np.ascontiguousarray(out[..., : field.shape[3]])

@@ -128,7 +128,7 @@ def _minor(gi: Lanes, gj: Lanes, gk: Lanes, ij: Lanes, ik: Lanes, jk: Lanes) -> 
 
 
 @inline
-def _either(first: Lanes, a: Lanes, b: Lanes) -> Lanes:
+def either(first: Lanes, a: Lanes, b: Lanes) -> Lanes:
     return (
         where(first, a[0], b[0]),
         where(first, a[1], b[1]),
@@ -151,13 +151,13 @@ def _longest_column(matrix: Lanes, x: Lanes) -> tuple[Lanes, Lanes]:
     c13 = _cofactor(g0, g2, a13, conj(a01), a12, a02, a03, a23)
     c23 = _cofactor(g0, g1, a23, conj(a02), conj(a12), a01, a03, a13)
     n0, n1, n2, n3 = magnitude(c00), magnitude(c11), magnitude(c22), magnitude(c33)
-    left = _either(
+    left = either(
         n0 > n1,
         (pair(c00, 0), conj(c01), conj(c02), conj(c03)),
         (c01, pair(c11, 0), conj(c12), conj(c13)),
     )
-    right = _either(n2 > n3, (c02, c12, pair(c22, 0), conj(c23)), (c03, c13, c23, pair(c33, 0)))
-    a, b, c, d = _either(at_least(n0, n1) > at_least(n2, n3), left, right)
+    right = either(n2 > n3, (c02, c12, pair(c22, 0), conj(c23)), (c03, c13, c23, pair(c33, 0)))
+    a, b, c, d = either(at_least(n0, n1) > at_least(n2, n3), left, right)
     unit = 1 / sqrt((dot(a, a) + dot(b, b)) + (dot(c, c) + dot(d, d)))
     gaps = (g0 + g1) + (g2 + g3)
     doubtful = (n0 + n1) + (n2 + n3) < 2e-4 * gaps * gaps * gaps + 1e-12
@@ -170,7 +170,7 @@ def eigenvector(matrix: Pointer, largest: Lanes) -> Lanes:
     vector, doubtful = _longest_column(_unpacked(matrix), largest)
     if anywhere(doubtful):
         (a, b, c, d), _ = _longest_column(_widened(matrix), double(largest) + _ABOVE)
-        vector = _either(doubtful, (single(a), single(b), single(c), single(d)), vector)
+        vector = either(doubtful, (single(a), single(b), single(c), single(d)), vector)
     return vector
 
 

@@ -40,21 +40,26 @@ _BRIGHT = 1e4  # a sample's power over its noise
 
 
 @inline
+def matrices_at(line: Pointer, depths: int, z: int, spare: Pointer) -> Lanes:
+    """An A-line's Jones matrices from depth `z` on, and zero beyond its ends."""
+    source = shift(line, 8 * z)
+    if z < 0 or z + WIDTH > depths:
+        for slot in range(8):
+            put(spare, slot, full(0))
+        for i in range(8 * max(0, -z), 8 * min(WIDTH, depths - z)):
+            spare[i] = source[i]
+        source = spare
+    return get_matrices(source)
+
+
+@inline
 def stage(
     line: Pointer, depths: int, first: int, field: Pointer, blocks: int, spare: Pointer
 ) -> float:
     """Split depths from `first` on into planes, zero where missing. Return their peak."""
     peak = full(0)
     for block in range(blocks):
-        z = first + block * WIDTH
-        source = shift(line, 8 * z)
-        if z < 0 or z + WIDTH > depths:
-            for slot in range(8):
-                put(spare, slot, full(0))
-            for i in range(8 * max(0, -z), 8 * min(WIDTH, depths - z)):
-                spare[i] = source[i]
-            source = spare
-        matrix = get_matrices(source)
+        matrix = matrices_at(line, depths, first + block * WIDTH, spare)
         broken, largest = full(0), full(0)
         for element in matrix:
             broken = broken + (element.real * 0 + element.imag * 0)

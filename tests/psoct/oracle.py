@@ -180,3 +180,18 @@ def baseline(jones, *, separation, window=(11, 7)):
     t = uniform_filter(k[..., :, None] * k[..., None, :].conj(), (*window, 1, 1), mode="constant")
     values, vectors = np.linalg.eigh(t)
     return entropy_of(values), retardation_of(vectors[..., -1].reshape(local.shape))
+
+
+def coherent_filter(field, window):
+    """Pixel by pixel."""
+    out, sound = field.astype(complex), np.isfinite(field).all(axis=(2, 3)) & field.any(axis=(2, 3))
+    for here in np.argwhere(sound):
+        offsets = np.argwhere(np.ones(window)) - np.array(window) // 2
+        places = here + offsets
+        inside = ((places >= 0) & (places < field.shape[:2])).all(axis=1)
+        inside[inside] = sound[tuple(places[inside].T)]
+        others = field[tuple(places[inside].T)].astype(complex)
+        phases = np.angle((others.conj() * field[tuple(here)]).sum(axis=(1, 2)))
+        weights = 0.5 ** ((2 * offsets[inside] / window) ** 2).sum(axis=1)
+        out[tuple(here)] = np.tensordot(weights * np.exp(1j * phases), others, 1) / weights.sum()
+    return out

@@ -139,6 +139,17 @@ def test_the_coherent_filter_adds_in_phase(rng):
     np.testing.assert_array_equal(np.isnan(found), np.isnan(field))
 
 
+@pytest.mark.parametrize(
+    ("shape", "window", "scale"),
+    [((5, 37, 2, 2), (1, 3), 1), ((9, 48, 2, 1), (4, 6), 1e30), ((3, 5, 2, 2), (7, 41), 1e-30)],
+)
+def test_the_coherent_filter_agrees_with_the_oracle(rng, shape, window, scale):
+    field = (scale * (rng.normal(size=shape) + 1j * rng.normal(size=shape))).astype(np.complex64)
+    field[1, 2, 0, 0], field[2, 3], field[0, -1, 1, 0] = np.nan, 0, np.inf
+    found = psoct.coherent_filter(field, window)
+    np.testing.assert_allclose(found, oracle.coherent_filter(field, window), rtol=1e-6)
+
+
 def test_the_coherent_filter_lowers_entropy(rng):
     field = media.tissue(rng, (40, 60), media.shares_for(0.6, "reciprocal"), correlation=(0, 0.7))
     plain, filtered = (
@@ -146,6 +157,16 @@ def test_the_coherent_filter_lowers_entropy(rng):
         for f in (field, psoct.coherent_filter(field))
     )
     assert filtered < plain - 0.1
+
+
+@pytest.mark.parametrize("name", ["plasma", "tab10"])
+def test_a_composite_has_matplotlibs_colours(rng, name):
+    image, rate = rng.uniform(-0.5, 2.5, (30, 7)), 10 ** rng.uniform(-2, 2, (30, 7))
+    expected = colormaps[name](image / 2)[..., :3] * (np.log10(rate[..., None]) / 2 + 0.5).clip(
+        0, 1
+    )
+    found = psoct.composite(image, rate, limits=(0, 2), colormap=name)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_composite():

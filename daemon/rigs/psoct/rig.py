@@ -76,7 +76,7 @@ class PsOctRig(Rig):
         return [OctCalibration(host, target)]
 
     def warm(self, setup: Setup) -> None:
-        """On a few A-lines. The composites need no kernel of their own, but a slow import."""
+        """On a few A-lines. The composites wait for their first use: their import is slow."""
         _, lines, samples = setup.format.shape
         noise = np.random.default_rng(0).integers(0, 100, (2, min(lines, 32), samples))
         acquisition = Acquisition(0, 0, noise.astype(setup.format.dtype), {}, setup)
