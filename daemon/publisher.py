@@ -13,7 +13,7 @@ import zmq
 from numpy.typing import NDArray
 
 from stokesd.daemon.acquisition import Acquisition, Product
-from stokesd.daemon.network import Network
+from stokesd.daemon.network import STALL_MS, Network
 from stokesd.daemon.topics import Topics
 from stokesd.protocol import Event
 from stokesd.protocol.events import EVENTS_TOPIC
@@ -28,8 +28,6 @@ BYTES_PER_SAMPLE = 16
 """A large product, such as four float32 Stokes planes, for each sample of a raw frame."""
 BYTES_PINNED = 600 * 10**6
 """What all of them may pin, beyond which every connection is dropped."""
-STALL_MS = 20_000
-"""A subscriber that takes nothing for so long is disconnected, until it reads again."""
 BYTES_TRACKED = 2**20
 """Of each topic, one message in so many bytes is sent in place, and watched until it is gone.
 The others are copied, which takes less time than the thread that ZeroMQ would wake for them."""

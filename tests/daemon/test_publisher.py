@@ -1,3 +1,4 @@
+import threading
 import time
 import weakref
 from contextlib import ExitStack
@@ -120,6 +121,13 @@ def test_a_connection_with_too_many_topics_is_closed_and_no_other(host, client, 
             assert "over 256 topics" in caplog.text
             feed.send(["raw"], 1)
             assert frames.receive().seq == 0
+
+
+@pytest.mark.parametrize("way", ["subscribe", "newest"])
+def test_a_subscriber_may_wait_for_ever(host, client, way):
+    with getattr(client, way)("raw") as frames:
+        threading.Timer(0.05, Feed(host).send, [["raw"], 1]).start()
+        assert frames.receive(float("inf"))
 
 
 def test_large_frames_after_many_small_ones_still_arrive(host, client):
