@@ -21,7 +21,7 @@ from tests.psoct.oracle import baseline
 
 PRODUCTS = ("entropy", "retardation")
 BASELINE = "NumPy/SciPy chain"
-FLOOD_HZ = 120_000
+FLOOD_HZ = 160_000
 FLYBACK = 1.25
 """Sweeps of the source for each A-line that the demo's scan delivers."""
 
@@ -76,6 +76,9 @@ def throughput(seconds, plain):
         "64 A-lines": ("simulation.a_lines=64",),
         "8000 A-lines": ("simulation.a_lines=8000",),
         "333 A-lines, window 15 x 9": ("simulation.a_lines=333", "processing.window=15,9"),
+        "800 A-lines of 2000 samples": ("simulation.samples=2000",),
+        "800 A-lines, the paper's settings": ("processing.preset=paper",),
+        "800 A-lines, signal in every pixel": ("simulation.sample=scatterer",),
         "800 A-lines, one thread": ("threads=1",),
     }
     rates = {}
@@ -88,12 +91,15 @@ def throughput(seconds, plain):
             median, worst = np.percentile(ages, [50, 99])
             result = f"{ms(median)}; 99%: {ms(worst)}; a frame every {ms(lines / rate)}"
             yield Row("Latency in overload", "daemon", size, result)
-    half = round(rates["800 A-lines"] / 2)
-    with demo(half) as daemon:
-        _, ages, lines = watch(daemon, 2 * seconds)
-    worst = np.percentile(ages, 99)
-    result = f"{ms(worst)}, {worst * half / lines:.2f} frame times"
-    yield Row("Latency at half load, 99%", "daemon", f"800 A-lines at {half:,} Hz", result)
+    share = rates["64 A-lines"] / rates["800 A-lines"]
+    yield Row("Narrow frames keep", "daemon", "64 A-lines", f"{share:.0%} of the rate of 800")
+    for size in "800 A-lines", "64 A-lines":
+        half = round(rates[size] / 2)
+        with demo(half, *cases[size]) as daemon:
+            _, ages, lines = watch(daemon, 2 * seconds)
+        median, worst = np.percentile(ages, [50, 99])
+        result = f"{ms(median)}; 99%: {ms(worst)}, {worst * half / lines:.2f} frame times"
+        yield Row("Latency at half load", "daemon", f"{size} at {half:,} Hz", result)
 
 
 def over_pyvisa(seconds, plain):

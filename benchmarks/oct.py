@@ -94,7 +94,7 @@ def _stages(lines: int, seconds: float) -> Iterable[Row]:
         }
         for name, taken in stages.items():
             result = f"{taken / lines * 1e6:.1f} us an A-line, {taken / whole:.0%}"
-            yield Row(name, "process", f"{lines} A-lines of the {sample}, 1 core", result)
+            yield Row(name, "function", f"{lines} A-lines of the {sample}, 1 core", result)
 
 
 def measure(quick: bool) -> Iterable[Row]:

@@ -70,8 +70,17 @@ def measure(quick: bool) -> Iterator[Row]:
         "decompose, one core", "function", f"{len(k):,} matrices", ms(ours), plain / ours, "eigh"
     )
 
+    fields = [field] if quick else [field[:64], field, np.tile(field, (10, 1, 1, 1))]
+    fields += [] if quick else [speckle((333, 1001))]
+    sizes = "; ".join("{} x {}".format(*each.shape) for each in fields)
+    for name in (calls := [_images(each) for each in fields])[0]:
+        times = timed(*(images[name] for images in calls))
+        yield Row(f"{name}, one core", "function", sizes, "; ".join(map(ms, times)))
+
+
+def _images(field):
     power = psoct.intensity(field)
-    images = {
+    calls = {
         "intensity": partial(psoct.intensity, field),
         "stokes_vectors": partial(psoct.stokes_vectors, field),
         "dopu": partial(psoct.dopu, field, noise=NOISE),
@@ -80,7 +89,7 @@ def measure(quick: bool) -> Iterator[Row]:
         "attenuation": partial(psoct.attenuation, power, pixel_mm=0.007, noise=0.04),
         "coherent_filter": partial(psoct.coherent_filter, field),
     }
-    for name, taken in zip(
-        images, timed(*(partial(f, threads=1) for f in images.values())), strict=True
-    ):
-        yield Row(f"{name}, one core", "function", size, ms(taken))
+    composite = partial(psoct.composite, power, power, limits=(0, 1))
+    return {name: partial(call, threads=1) for name, call in calls.items()} | {
+        "composite": composite
+    }
