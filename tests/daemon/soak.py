@@ -187,7 +187,11 @@ class Soak:
                 self.tally[action.__name__] += action != self.client.start
 
     def settled_megabytes(self):
-        """Memory in a run without stalled subscribers or a recording, which hold their share."""
+        """Memory in a run without stalled subscribers or a recording, which hold their share.
+
+        First the daemon's own, wherever it lies; then all that is resident. That includes pages of
+        libraries, which the system takes back and reads again as it likes.
+        """
         self.wire.clear()
         while self.stalled:
             self.kill()
@@ -202,13 +206,14 @@ class Soak:
         time.sleep(RELEASE_INTERVAL_S + 1.5)
         process, samples = psutil.Process(self.daemon.process.pid), []
         for _ in range(20):
-            samples.append(process.memory_info().rss / 1e6)
+            memory = process.memory_full_info()
+            samples.append((memory.rss - memory.shared + memory.swap, memory.rss))
             time.sleep(0.05)
-        return np.median(samples)
+        return np.median(samples, axis=0) / 1e6
 
 
 def soak(seconds, folder, seed=0, rounds=3):
-    """Returns the tally of what happened, and the daemon's memory after each round."""
+    """Returns the tally of what happened, and the daemon's own and resident MB after each round."""
     with ExitStack() as stack:
         wire = stack.enter_context(WireRig("psoct", models={"shutter": "sc10"}, overrides=SETTINGS))
         wire.write_config(folder / "rig.toml")
@@ -236,16 +241,17 @@ def soak(seconds, folder, seed=0, rounds=3):
         assert not wire.status()["beam"], "the shutter was left open"
         run.check_recordings(finally_=True)
         run.tally["faults that struck"] = len(wire.table.faults.struck)
-    return +run.tally, megabytes
+    return +run.tally, *np.transpose(megabytes)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         minutes, seed = float(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-        tally, megabytes = soak(
+        tally, own, resident = soak(
             60 * minutes, Path(scratch), seed, rounds=max(3, round(minutes / 2))
         )
     for name, count in sorted(tally.items()):
         print(f"{name}: {count}")
-    print("memory after each round, MB:", *(f"{size:.0f}" for size in megabytes))
-    assert max(megabytes[1:]) < 1.05 * min(megabytes[1:]), "memory is not flat within 5%"
+    print("own memory after each round, MB:", *(f"{size:.0f}" for size in own))
+    print("resident memory, MB:", *(f"{size:.0f}" for size in resident))
+    assert max(own) < 1.05 * min(own), "memory is not flat within 5%"
