@@ -176,6 +176,19 @@ class OctCalibration:
         finally:
             host.changes.apply({f"simulation.{key}": before[key] for key in changes})
 
+    @property
+    def _recording(self) -> str:
+        return str(self._host.recorder.status()["recording"]["state"])
+
+    def _end_run(self, run_id: str) -> None:
+        """Unless another client has since begun a run of its own, or a recording of this one."""
+        if (
+            (run := self._host.run)
+            and run.id == run_id
+            and self._recording not in ("armed", "recording")
+        ):
+            self._host.stop_run("the calibration has its frames")
+
     def _capture(self, lines: int) -> list[Acquisition]:
         """From the run that is going, or from one made for the purpose."""
         host, capture = self._host, _Capture(lines)
@@ -184,8 +197,13 @@ class OctCalibration:
                 host.attach(capture)
                 after.callback(host.detach, capture)
                 if host.state == "idle":
-                    host.rig.start(host, None)
-                    after.callback(host.stop_run, "the calibration has its frames")
+                    if self._recording == "armed":
+                        raise CommandError(
+                            "refused",
+                            "the next run is to be recorded, and would be this step's own: "
+                            "`stokesd start` or `stokesd record stop` first",
+                        )
+                    after.callback(self._end_run, host.rig.start(host, None))
             seen = 0
             while not capture.done.wait(_FRAME_TIMEOUT_S):
                 if len(capture.frames) == seen:

@@ -180,8 +180,12 @@ def _do_step(client: Client, request: dict[str, Any], ask: bool) -> Path | None:
 
 def _lines(report: Any) -> list[str]:
     if not isinstance(report, Mapping):
-        return [f"  {json.dumps(report)}"]
-    return [f"  {key}: {json.dumps(value)}" for key, value in report.items()]
+        return [f"  {_short(report)}"]
+    return [f"  {key}: {_short(value)}" for key, value in report.items()]
+
+
+def _short(value: Any) -> str:
+    return json.dumps(json.loads(json.dumps(value), parse_float=lambda x: float(f"{float(x):.6g}")))
 
 
 def _all_lines(calibration: Calibration) -> list[str]:

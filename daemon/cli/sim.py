@@ -10,7 +10,8 @@ import typer
 
 from stokesd.daemon.cli.control import parse_assignments
 from stokesd.daemon.rigs import RIGS
-from stokesd.daemon.wire_rig import NONE, WireRig, control_of, ensure_replaceable
+from stokesd.daemon.wire_config import control_of, ensure_replaceable
+from stokesd.daemon.wire_rig import NONE, WireRig
 from stokesd.protocol import Client
 from stokesd.sim.faults import Fault
 from stokesd.sim.wire.catalog import SIMULATORS

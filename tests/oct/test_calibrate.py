@@ -175,6 +175,10 @@ def test_guided_on_a_live_rig(chain, tmp_path):
         with client.subscribe("entropy") as frames:
             assert np.nanquantile(next(iter(frames)).data, 0.1) < 0.02  # the cornea
         client.stop()
+        client.command("record")
+        with pytest.raises(CommandError, match="the next run is to be recorded"):
+            client.calibrate("background")
+        client.command("record_stop")
         own = run("waveplate", "--yes", "--option", "angle_deg=0", *control)
         other = run("waveplate", "--yes", "--option", "angle_deg=30", *control)
         printed = run("waveplate", "--yes", *control)
