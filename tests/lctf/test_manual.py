@@ -7,7 +7,8 @@ import pytest
 from stokesd.daemon.rigs.lctf.rig import RIG
 from tests.lctf.rigs import in_process
 
-MANUAL = (Path(__file__).parents[2] / "docs/sweeps.md").read_text("utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = "".join((DOCS / page).read_text("utf-8") for page in ("sweeps.md", "rigs/lctf.md"))
 
 
 @pytest.mark.parametrize("table", [RIG.Processing, RIG.Acquiring, RIG.Simulation])
