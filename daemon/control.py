@@ -1,5 +1,6 @@
 """The control socket: it takes requests at a fair pace, and bounds what a client can pile up."""
 
+import logging
 import threading
 import time
 from collections.abc import Mapping
@@ -11,6 +12,8 @@ from stokesd.daemon.network import STALL_MS, Network
 from stokesd.daemon.ports import Command
 from stokesd.protocol import CommandError
 from stokesd.protocol.commands import MAX_COMMAND_BYTES
+
+log = logging.getLogger(__name__)
 
 MAX_PARTS = 8
 """Of one request: its envelope and its body."""
@@ -83,7 +86,10 @@ class ControlServer:
                 self._answer([part.bytes for part in envelope], reply.buffer)
             elif self._socket in ready:
                 due = max(due, time.monotonic() - 1.0) + 1 / RATE_HZ
-                self._take_request()
+                try:
+                    self._take_request()
+                except Exception:  # Without this thread, nobody could stop the daemon.
+                    log.exception("a request could not be answered")
 
     def _take_request(self) -> None:
         peer = self._socket.recv()

@@ -124,6 +124,16 @@ def test_a_whole_envelope_comes_back(server):
     assert peer.recv_multipart()[:-1] == envelope
 
 
+def test_a_bug_in_taking_one_request_does_not_end_control(server, monkeypatch, caplog):
+    peer = server.dealer()
+    with monkeypatch.context() as bug:
+        bug.setattr(Network, "sender", lambda *_: 1 / 0)
+        send(peer, "stop")
+        until(lambda: "ZeroDivisionError" in caplog.text)
+    send(peer, "stop")
+    assert answers(peer, 1) == ["ok"]
+
+
 def test_one_client_cannot_take_every_worker(server):
     greedy, other = server.dealer(), server.dealer()
     send(greedy, "wait", MAX_PENDING + 50)

@@ -7,6 +7,7 @@ import pytest
 
 from stokesd.daemon.ports import Tap
 from stokesd.daemon.stream import Stream
+from stokesd.drivers.kinds import DeviceFault
 from stokesd.protocol import Client, CommandError
 from tests.daemon.toy import Bench
 from tests.waiting import until
@@ -149,6 +150,32 @@ def test_a_scan_begins_again_at_its_first_line_and_keeps_its_speed(open_host):
     )
     lost = first.seq - before.seq - 1
     assert first.meta["scan_line"] == lost % 64
+
+
+def test_the_beam_is_not_passed_again_after_a_shutter_failed_in_the_pause(open_host, monkeypatch):
+    simulation = {"sample": "nothing", "a_lines": 16, "samples": 256, "line_rate_hz": 400}
+    host = open_host(
+        {
+            "rig": "oct",
+            "devices": dict.fromkeys(("camera", "shutter"), SIMULATED),
+            "simulation": simulation,
+            "acquisition.scan.stall_s": 60,
+        }
+    )
+    shutter, passed = host.devices.slots["shutter"].device, []
+
+    def stuck():
+        raise DeviceFault("shutter", "is stuck")
+
+    with connect(host) as client, monkeypatch.context() as fault:
+        run = client.start()
+        until(lambda: host.counters.acquired)
+        fault.setattr(shutter, "block_beam", stuck)
+        fault.setattr(shutter, "pass_beam", passed.append)
+        with pytest.raises(CommandError, match="may still pass the beam"):
+            client.set({"camera.exposure_s": 0.002})
+        assert client.wait(run, 60).outcome == "failed"
+    assert (passed, host.devices.frame_source.exposure_s) == ([], 0.01)
 
 
 def test_a_sweep_does_not_begin_while_the_sample_moves(host, client, monkeypatch):

@@ -44,6 +44,11 @@ def test_each_key_gets_its_rights_and_no_more(open_host, keys):
             for name in ("operator", "guest", "former", None)
         )
         assert (operator.status().may_control, guest.status().may_control) == (True, False)
+        with guest._connect(zmq.DEALER, endpoints[1]) as plain:
+            for parts in [b""], [b"", b""], [b"x"] * 20:
+                plain.send_multipart(parts)
+                assert plain.poll(60_000)
+                assert b"malformed" in plain.recv_multipart()[-1]
         watching = guest.subscribe("raw")
         for command in "start", "stop", "shutdown", "set", "record":
             with pytest.raises(CommandError, match="view-only"):
