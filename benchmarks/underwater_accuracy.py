@@ -1,6 +1,7 @@
 """The errors of descattering: `python -m benchmarks.underwater_accuracy [REAL_DATA]`."""
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,19 @@ def simulated():
         print(f"| {kind} | {' | '.join(cells)} |")
     for d_deg in np.arange(0, 180, 22.5):
         print(f"paper, one angle, d = {d_deg:g}: {error('one angle', 'paper', d_deg=d_deg)}")
+
+
+def flagged():
+    """Whether `uncertainty` tells the scenes that come out wrong, from fine texture to none."""
+    found = []
+    for kind, grain, seed in product(scenes.KINDS, (2, 10, 30, 100), range(200, 220)):
+        images, truth, strip = scenes.scene(kind, seed, grain=grain)
+        result = descatter(images, ANGLES, background=strip if seed % 2 else None)
+        found.append((scenes.distortion(result.target, truth), result.uncertainty))
+    errors, uncertainty = np.transpose(found)
+    for name, some in ("up to", errors[uncertainty <= 0.03]), ("over", errors[uncertainty > 0.03]):
+        spread = f"{some.min():.1f} to {some.max():.1f}%, median {np.median(some):.1f}%"
+        print(f"uncertainty {name} 0.03: {some.size} scenes, errors {spread}")
 
 
 def blurred_schechner(images, region):
@@ -62,6 +76,7 @@ def real(folder):
         whole, detail = scenes.correlations(image, clear)
         print(f"| {name} | {whole:.2f} / {detail:.2f} | {clipped:.1%} |")
     print(f"background_texture {ours['smooth'].background_texture:.0f}")
+    print(f"uncertainty {ours['smooth'].uncertainty:.2f}")
     elsewhere(images, clear)
 
 
@@ -84,6 +99,7 @@ def elsewhere(images, clear):
 
 if __name__ == "__main__":
     simulated()
+    flagged()
     for data in sys.argv[1:]:
         for scene in sorted(Path(data).glob("underwater/Scene*")):
             real(scene)

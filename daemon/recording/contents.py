@@ -49,8 +49,9 @@ def trial_products(rig: Rig, setup: Setup, names: frozenset[str]) -> dict[str, P
     data.flags.writeable = False
     if names != {"raw"}:  # A processor with a memory must not see this frame.
         setup = rig.setup(setup.processing, setup.format, setup.calibration)
+    trial = Acquisition(0, 0, data, {"trial": True}, setup)
     try:
-        products = [] if names == {"raw"} else Acquisition(0, 0, data, {}, setup).products(names)
+        products = [] if names == {"raw"} else trial.products(names)
     except (ValueError, KeyError):  # The rig needs angles or wavelengths with its frames.
         products = []
     raw = [Product("raw", data, setup.raw_dims, "counts")] if "raw" in names else []

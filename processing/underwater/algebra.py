@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from stokesd.processing.jit import inline, kernel
 from stokesd.processing.underwater.tiles import Doubles
 
+_DRAWS = 32
+
 
 def multiply(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     """`a @ b`, in the type of `b`."""
@@ -20,11 +22,22 @@ def multiply(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
 
 
 def solve_normal(system: Doubles) -> Doubles:
-    """`system` is the matrix with the right side as a last column. Its upper part is used up."""
-    solution = _cholesky_solve(system)
+    """`system` is the matrix with the right side as a last column. Only its upper part is read,
+    which then becomes the Cholesky factor.
+    """
+    _factorize(system)
+    solution = system[:, -1:].copy()
+    _substitute(system, solution)
     if not np.isfinite(solution).all():
         raise ValueError("no smooth backscatter fits these images")
-    return solution
+    return solution[:, 0]
+
+
+def likely_errors(solved: Doubles) -> Doubles:
+    """Rows drawn from the errors of the solution, given a system that `solve_normal` has used."""
+    draws = np.random.default_rng(0).choice([-1.0, 1.0], (len(solved), _DRAWS))
+    _substitute(solved, draws)
+    return draws.T
 
 
 @inline
@@ -51,9 +64,9 @@ def _multiply(a: NDArray[Any], b: NDArray[Any], result: NDArray[Any]) -> None:
 
 
 @kernel
-def _cholesky_solve(system: Doubles) -> Doubles:
+def _factorize(system: Doubles) -> None:
     size = len(system)
-    solution, factors, padded = np.empty(size), np.empty(size), np.empty(size + 1)
+    factors, padded = np.empty(size), np.empty(size + 1)
     for row in range(size):
         # Whole vectors, though they reach below the diagonal, are quicker than a remainder.
         first = max(size + 1 - (size + 16 - row) // 16 * 16, 0)
@@ -66,9 +79,15 @@ def _cholesky_solve(system: Doubles) -> Doubles:
         scale = 1 / np.sqrt(padded[row])
         for n in range(line.size):
             system[row, np.uint64(first + n)] = line[n] * scale if first + n >= row else 0.0
+
+
+@kernel
+def _substitute(factor: Doubles, values: Doubles) -> None:
+    """Solve the upper triangular system for each column of `values`, in place."""
+    size, count = values.shape
+    known = np.empty(count)
     for row in range(size - 1, -1, -1):
-        known, values, rest = system[row, row + 1 : size], solution[row + 1 :], system[row, size]
-        for n in range(known.size):
-            rest -= known[n] * values[n]
-        solution[row] = rest / system[row, row]
-    return solution
+        known[:] = 0
+        _add_rows(known, factor[row, row + 1 : size], values[row + 1 :], 0)
+        for n in range(count):
+            values[row, n] = (values[row, n] - known[n]) / factor[row, row]

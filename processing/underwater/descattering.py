@@ -43,6 +43,9 @@ class Descattered:
     """The region's unevenness over its noise. Well above 1, it is not free of targets."""
     saturated: Mask
     """Where an integer image was at its type's limit, so that `target` is no measurement."""
+    uncertainty: float | None = None
+    """The standard error of the smooth backscatter over the targets' light, up to 1. None for
+    the other methods, which cannot tell when their assumptions fail."""
 
 
 def descatter(
@@ -117,11 +120,11 @@ class Descatterer:
         p = float(np.hypot(*polarization))
 
         if self._method == "smooth":
-            veil = fit_veil(tiles, pools, replace(water, polarization=polarization))
+            veil, uncertainty = fit_veil(tiles, pools, replace(water, polarization=polarization))
         else:
             cosine, sine = polarization / p
             of_q, of_u = np.float32((cosine + k * sine) / p), np.float32((sine - k * cosine) / p)
-            veil = of_q * stokes[1] + of_u * stokes[2]
+            veil, uncertainty = of_q * stokes[1] + of_u * stokes[2], None
         target = np.empty_like(veil)
         clipped, counted = _split(stokes[0].ravel(), mask.ravel(), veil.ravel(), target.ravel())
         return Descattered(
@@ -134,6 +137,7 @@ class Descatterer:
             clipped / max(counted, 1),
             water.texture,
             saturated,
+            uncertainty,
         )
 
     def _steadied(self, polarization: Doubles, k: float) -> tuple[Doubles, float]:

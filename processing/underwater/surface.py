@@ -41,7 +41,9 @@ class Grid:
         return (self._y.T @ values @ self._x).reshape(*values.shape[:-2], -1)
 
     def read(self, coefficients: Doubles) -> Doubles:
-        return self._y @ coefficients.reshape(_ORDERS.size, -1) @ self._x.T
+        return (
+            self._y @ coefficients.reshape(*coefficients.shape[:-1], _ORDERS.size, -1) @ self._x.T
+        )
 
 
 class Surface:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stokesd.processing.underwater.algebra import solve_normal
+from stokesd.processing.underwater.algebra import likely_errors, solve_normal
 from stokesd.processing.underwater.evidence import Evidence, Scene, mean_of
 from stokesd.processing.underwater.pools import Pools
 from stokesd.processing.underwater.surface import Surface
@@ -15,7 +15,8 @@ _TRIAL_ROUNDS, _ROUNDS = 5, 7
 """A smooth B can always suit level and shading, so the rest first gets a chance to refute them."""
 
 
-def fit_veil(tiles: Tiles, pools: Pools, water: Water) -> Floats:
+def fit_veil(tiles: Tiles, pools: Pools, water: Water) -> tuple[Floats, float]:
+    """B, and its standard error as a share of the targets' light."""
     surface, scene = Surface(tiles), Scene(tiles, pools, water)
     intensity = scene.intensity
     empty = (water.share > 0.9) | scene.bare
@@ -28,20 +29,24 @@ def fit_veil(tiles: Tiles, pools: Pools, water: Water) -> Floats:
     for trial, rounds in (True, _TRIAL_ROUNDS), (False, _ROUNDS):
         for _ in range(rounds):
             kinds, steps = scene.evidence(veil, shared, trial=trial)
-            coefficients, shared = _solve(surface, kinds, steps, *belief)
+            system = _normal_equations(surface, kinds, steps, *belief)
+            coefficients, shared = np.split(solve_normal(system), [-3])
             before, veil = veil, surface.tiles.read(coefficients)
             if np.abs(veil - before).max() < _SETTLED:
                 break
-    return surface.on_pixels(coefficients * tiles.scale)
+    errors = surface.tiles.read(np.ascontiguousarray(likely_errors(system)[:, :-3]))
+    error = mean_of(np.sqrt(np.mean(errors**2, axis=0)), tiles.valid)
+    light = mean_of(np.maximum(intensity - veil, 0), tiles.valid)
+    return surface.on_pixels(coefficients * tiles.scale), error / max(light, error)
 
 
-def _solve(
+def _normal_equations(
     surface: Surface,
     kinds: list[Evidence],
     steps: list[Evidence],
     precision: Doubles,
     pull: Doubles,
-) -> tuple[Doubles, Doubles]:
+) -> Doubles:
     n = len(surface.prior)
     products = surface.tiles.products(np.sum([kind.weight for kind in kinds], axis=0))
     projected = surface.tiles.project(np.sum([kind.weight * kind.value for kind in kinds], axis=0))
@@ -57,5 +62,4 @@ def _solve(
             matrix[:n, n:] += surface.tiles.project(weighted).T
             matrix[n:, n:] += weighted.reshape(3, -1) @ extras.reshape(3, -1).T
             right[n:] += weighted.reshape(3, -1) @ value.ravel()
-    solution = solve_normal(system)
-    return solution[:n], solution[n:]
+    return system

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from stokesd.processing import descatter, stokes
 from stokesd.processing.polarimetry import aolp, polarizer_rows
 from stokesd.processing.underwater import SONY_MOSAIC_DEG, Descatterer, decode_mosaic
+from stokesd.processing.underwater.algebra import likely_errors, multiply, solve_normal
 from tests.underwater.scenes import (
     ANGLES,
     KINDS,
@@ -128,6 +129,31 @@ def test_a_region_that_holds_a_target_leaves_no_hole():
     assert np.corrcoef(result.target.ravel(), truth.ravel())[0, 1] > 0.98
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_uncertainty_flags_smooth_targets_of_varying_polarization(seed):
+    for kind, grain in ("smooth", 2), ("patches", 100), ("smooth", 100), ("angle d", 100):
+        images, truth, strip = scene(kind, seed, grain=grain)
+        result = descatter(images, ANGLES, background=strip)
+        flagged = result.uncertainty > 0.03
+        assert flagged or distortion(result.target, truth) < 5
+        assert kind == "patches" or flagged == (grain == 100)
+    assert descatter(images, ANGLES, method="paper").uncertainty is None
+
+
+@pytest.mark.parametrize("size", [1, 7, 16, 259])
+def test_the_algebra_agrees_with_lapack(size):
+    rng = np.random.default_rng(size)
+    rows, right = rng.normal(size=(2 * size + 3, size)), rng.normal(size=size)
+    matrix = multiply(rows.T, rows)
+    np.testing.assert_allclose(matrix, rows.T @ rows, atol=1e-10)
+    system = np.column_stack([np.triu(matrix), right])
+    np.testing.assert_allclose(solve_normal(system), np.linalg.solve(matrix, right), atol=1e-12)
+    variance = np.mean(likely_errors(system) ** 2, axis=0).sum()
+    assert variance == pytest.approx(np.trace(np.linalg.inv(matrix)), rel=0.3)
+    with pytest.raises(ValueError, match="no smooth backscatter"):
+        solve_normal(np.column_stack([-matrix, right]))
+
+
 def test_the_region_that_is_found_is_the_water():
     images, _, strip = scene("patches", 0)
     result = descatter(images, ANGLES)
@@ -230,6 +256,7 @@ def test_the_real_scene_beats_smoothed_schechner(real_data, name, whole, detail,
     assert result.target.min() >= 0
     assert result.clipped_fraction < 0.02
     assert result.background_texture > 2, "this scene has no open water, and the result says so"
+    assert result.uncertainty > 0.03
     assert np.greater(correlations(result.target, clear), (whole, 0.9 * detail)).all()
 
 

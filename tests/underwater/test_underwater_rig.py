@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from stokesd.daemon.acquisition import Acquisition
+from stokesd.daemon.recording.contents import trial_products
 from stokesd.daemon.rigs.underwater.rig import RIG
 from stokesd.daemon.rigs.underwater.settings import UnderwaterProcessing
 from stokesd.drivers.kinds import FrameFormat
@@ -45,11 +46,19 @@ def test_the_tank_is_descattered_live_and_alike_offline(stokesd_rig, tmp_path, c
     assert abs(np.mean((found - truth)[truth > 0])) < 0.03 * truth[truth > 0].mean()
     assert np.corrcoef(found.ravel(), truth.ravel())[0, 1] > 0.98
     assert (meta["p"], np.degrees(meta["d"])) == pytest.approx((0.6, 40), rel=0.005)
+    assert 0 < meta["uncertainty"] < 0.03
     process(live.path, tmp_path / "again.zarr", products=COMPUTED)
     for name in COMPUTED:
         np.testing.assert_array_equal(
             open_recording(tmp_path / "again.zarr")[name][:], live[name][:]
         )
+
+
+def test_trying_out_a_recording_warns_of_no_scene(caplog):
+    format = FrameFormat((250, 334), "uint16", (0, 4095))
+    setup = RIG.setup(UnderwaterProcessing(polarizer="mosaic"), format, None)
+    assert trial_products(RIG, setup, frozenset({"descattered"}))["descattered"].meta["problem"]
+    assert not caplog.records
 
 
 def test_a_region_can_be_set_and_cleared(stokesd_rig):

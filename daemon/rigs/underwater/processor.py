@@ -43,6 +43,8 @@ class UnderwaterProcessor:
         self.lookback = settings.memory - 1 if mosaic else None
 
     def process(self, acquisition: Acquisition, wanted: frozenset[str]) -> Iterator[Product]:
+        # The noise that a recording tries out beforehand is no scene to warn about.
+        self._failing |= "trial" in acquisition.meta
         if self._series is None:
             if wanted:
                 yield from self._of_mosaic(acquisition.data, wanted)
@@ -119,6 +121,8 @@ class UnderwaterProcessor:
             "clipped_fraction": result.clipped_fraction,
             "background_texture": result.background_texture,
         }
+        if result.uncertainty is not None:
+            meta["uncertainty"] = result.uncertainty
         if result.k is not None:
             meta["k"] = result.k
         water = result.background.view(np.uint8)
