@@ -49,7 +49,7 @@ def reduction(rows: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]
         blind = " and ".join(f"S{i}" for i in np.flatnonzero(np.abs(right[-1]) > 0.3))
         raise ValueError(
             f"these angles cannot determine the Stokes vector: the rows are singular in {blind}. "
-            "Choose other angles, or pass (n, 3) rows for linear polarizers alone"
+            "Choose other angles. Linear polarizers alone give only S0 to S2"
         )
     return (right.T / values) @ left[:, :unknowns].T, left[:, unknowns:].T
 

@@ -10,6 +10,7 @@ import pytest
 
 from stokesd.daemon.cli.sweep import _follow, _read_plan
 from stokesd.daemon.rigs.lctf.envi import export_envi
+from stokesd.drivers.kinds import DeviceDisconnected
 from stokesd.protocol import CommandError
 from stokesd.protocol.recording import list_recordings, open_recording
 from stokesd.protocol.recording_writer import RecordingWriter
@@ -178,6 +179,26 @@ def test_a_failed_step_is_taken_again(host, client, device, fault):
     assert errors(recording, host.devices.table.bench).patch < 0.004
 
 
+def test_one_retry_waits_for_a_pulled_cable_with_the_beam_blocked(host, client, monkeypatch):
+    monkeypatch.setattr("stokesd.daemon.rigs.lctf.engine._FIRST_BACK_OFF_S", 0.01)
+    table, rotator = host.devices.table, host.devices.slots["rotator"].device
+    connect, beams = rotator.open, []
+
+    def connect_at_the_fifth_attempt(cancel):
+        beams.append(table.shutter.target)
+        if len(beams) < 5:
+            raise DeviceDisconnected("rotator", "is not there")
+        return connect(cancel)
+
+    started = held_at(client, 3, **FEW, repeats=2, retries=1)
+    monkeypatch.setattr(rotator, "open", connect_at_the_fifth_attempt)
+    table.faults.inject("rotator", "disconnect", at=3, duration_s=0.01)
+    client.resume_sweep()
+    assert client.wait(started.run, 120).outcome == "completed"
+    assert beams[1:5] == [0] * 4
+    assert_whole(open_recording(started.recording), FEW["wavelengths_nm"], 2)
+
+
 def test_devices_that_fail_together_each_have_their_retries(host, client):
     started = held_at(client, 3, **FEW, repeats=4, retries=1)
     for device in ("rotator", "filter", "camera", "shutter"):
@@ -203,7 +224,8 @@ def test_a_frame_is_rejected_if_something_moved_unasked(host, client, monkeypatc
     assert errors(recording, table.bench).patch < 0.004
 
 
-def test_a_lasting_fault_fails_the_sweep_and_it_resumes_later(host, client):
+def test_a_lasting_fault_fails_the_sweep_and_it_resumes_later(host, client, monkeypatch):
+    monkeypatch.setattr("stokesd.daemon.rigs.lctf.engine.RECONNECT_S", 0.2)
     host.devices.table.faults.inject("camera", "disconnect", at=9, count=None, duration_s=0.05)
     started = client.sweep(FEW | {"retries": 1})
     end = client.wait(started.run, 120)

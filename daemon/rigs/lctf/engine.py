@@ -4,18 +4,27 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, count
 from threading import Event
 from typing import Any
 
 from stokesd.daemon.rigs.lctf.exposure import Exposures
 from stokesd.daemon.rigs.lctf.schedule import Schedule, Step
 from stokesd.daemon.rigs.lctf.stage import Stage
-from stokesd.drivers.kinds import DeviceError, RawFrame, Unsupported, pause
+from stokesd.drivers.kinds import (
+    DeviceDisconnected,
+    DeviceError,
+    DeviceTimeout,
+    RawFrame,
+    Unsupported,
+    pause,
+)
 from stokesd.protocol.sweep import SweepProgress
 
 _POLL_S = 0.05
 _FIRST_BACK_OFF_S, _LONGEST_BACK_OFF_S = 0.25, 8.0
+RECONNECT_S = 30.0
+"""How long each retry waits for an absent device. A USB port alone takes seconds to come back."""
 _EXPOSURE_TRIALS = 12
 _DARKS_EACH = 2
 
@@ -161,18 +170,32 @@ class Engine:
         while True:
             try:
                 if fault:
-                    self._stage.recover(fault, cancel)
+                    self._recover(fault, cancel)
                 return self._stage.expose(step, exposure_s, beam, cancel)
             except DeviceError as error:
                 if isinstance(error, Unsupported) or failures[error.device] == self._plan.retries:
                     raise
-                pause(
-                    min(_FIRST_BACK_OFF_S * 2 ** failures[error.device], _LONGEST_BACK_OFF_S),
-                    cancel,
-                )
+                _back_off(failures[error.device], cancel)
                 failures[error.device] += 1
                 fault, self._broken = error, True
                 self._retries += 1
+
+    def _recover(self, fault: DeviceError, cancel: Event) -> None:
+        deadline = time.monotonic() + RECONNECT_S
+        for attempt in count():
+            try:
+                self._stage.recover(fault, cancel)
+                break
+            except (DeviceDisconnected, DeviceTimeout) as error:
+                if time.monotonic() > deadline:
+                    raise
+                fault = error
+            self._stage.rest()
+            _back_off(min(attempt, 3), cancel)
+
+
+def _back_off(failures: int, cancel: Event) -> None:
+    pause(min(_FIRST_BACK_OFF_S * 2**failures, _LONGEST_BACK_OFF_S), cancel)
 
 
 def _tagged(frame: RawFrame, meta: dict[str, Any]) -> RawFrame:
