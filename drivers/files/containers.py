@@ -83,7 +83,8 @@ def _hdf5(file: Any, matlab: bool) -> dict[str, Stored]:
 
         if in_parts or node.dtype.kind in "uifc":
             dtype = np.dtype(complex) if in_parts else node.dtype
-            arrays[name] = Stored(node.shape, dtype, read, reversed=matlab)
+            chunks = node.chunks if node.compression else None
+            arrays[name] = Stored(node.shape, dtype, read, matlab, chunks)
 
     file.visititems(visit)
     return arrays

@@ -115,7 +115,18 @@ def _values(curve: Curve) -> NDArray[Any]:
             raise ValueError(f"a curve needs more than the {len(values)} values that it holds")
         if not np.isfinite(values).all():
             raise ValueError(f"value {np.argmin(np.isfinite(values)) + 1} is not a finite number")
+        if values[0] in (0, 1) and (np.diff(values) == 1).all() and not _is_identity(curve, values):
+            raise ValueError(
+                f"its values only count the pixels, from {values[0]:g} to {values[-1]:g}: "
+                "is the curve's own column missing?"
+            )
         return values.astype(complex if values.dtype.kind == "c" else float)
+
+
+def _is_identity(curve: Curve, counter: NDArray[Any]) -> bool:
+    """Indices that leave each sample where it is, as for a sweep that is already even."""
+    holds = "matlab_index" if counter[0] else "index"
+    return isinstance(curve, ResamplingCurve) and curve.holds == holds
 
 
 def _binary(curve: Curve) -> NDArray[Any]:

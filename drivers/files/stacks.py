@@ -21,7 +21,7 @@ SUFFIXES = (*containers.SUFFIXES, *_TIFFS, *_PICTURES)
 
 _AXIS_ORDER = ("frame", "channel", "y", "x", "k")
 _USUAL_AXES = {1: ("k",), 2: ("x", "k"), 3: ("frame", "x", "k"), 4: ("frame", "channel", "x", "k")}
-_BATCH_BYTES = 2**25
+_BATCH_BYTES, _CHUNK_BATCH_BYTES = 2**25, 2**27
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,7 @@ def _sliced(array: Stored, shown_axes: tuple[str, ...] | None) -> Stack:
             1, shape, array.dtype, lambda _: array.read(*whole).transpose(order).reshape(shape)
         )
     axis, count = order[0], array.shape[order[0]]
-    # Frames that are scattered through the file are gathered many at a time.
-    size = max(math.prod(shape) * array.dtype.itemsize, 1)
-    batch = 1 if axis == 0 else max(1, _BATCH_BYTES // size)
+    batch = _batch(array, axis)
     held: dict[int, NDArray[Any]] = {}
 
     def read(index: int) -> NDArray[Any]:
@@ -128,6 +126,15 @@ def _sliced(array: Stored, shown_axes: tuple[str, ...] | None) -> Stack:
         return frame
 
     return Stack(count, shape, array.dtype, read)
+
+
+def _batch(array: Stored, axis: int) -> int:
+    """Frames that are scattered through the file, or compressed together, are read together."""
+    size = max(math.prod(array.shape) // max(array.shape[axis], 1) * array.dtype.itemsize, 1)
+    if array.chunks:
+        together = array.chunks[axis]
+        return math.ceil(together / math.ceil(together * size / _CHUNK_BATCH_BYTES))
+    return 1 if axis == 0 else max(1, _BATCH_BYTES // size)
 
 
 def _grey(picture: NDArray[Any], layout: Layout) -> NDArray[Any]:

@@ -63,6 +63,8 @@ class Stored:
     """`read(axis, start, stop)` is that range of one axis, and all of the others."""
     reversed: bool = False
     """Its users know the axes in the opposite order, as in MATLAB."""
+    chunks: tuple[int, ...] | None = None
+    """The shape of the blocks that can only be read whole, if they are compressed."""
 
     @property
     def shown_shape(self) -> tuple[int, ...]:

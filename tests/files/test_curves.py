@@ -84,6 +84,19 @@ def test_settings_end_the_doubt(tmp_path):
     assert read(tmp_path, "1.5,2.5\n3.5,4.5\n", column=1) == [1.5, 3.5]
 
 
+@pytest.mark.parametrize(("first", "identity"), [(0, "index"), (1, "matlab_index")])
+def test_a_pixel_counter_is_no_curve_but_the_identity(tmp_path, first, identity):
+    path = tmp_path / "curve.csv"
+    path.write_text("pixel\n" + "\n".join(map(str, range(first, first + 64))))
+    assert source_indices(ResamplingCurve(path=path, holds=identity)).tolist() == [*range(64)]
+    for reader in read_curve, read_dispersion:
+        with pytest.raises(ValueError, match="only count the pixels"):
+            reader(Curve(path=path))
+    for holds in {"index", "matlab_index", "wavenumber", "wavelength"} - {identity}:
+        with pytest.raises(ValueError, match="only count the pixels"):
+            source_indices(ResamplingCurve(path=path, holds=holds))
+
+
 def test_random_text_gives_numbers_or_a_value_error(tmp_path):
     random, read_some = np.random.default_rng(0), 0
     pieces = [*'0123,,..;; \t\n\n\n\r"-e#|', "nan", "1e999", "µ", "12,5", "3.25"]

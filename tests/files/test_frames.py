@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import scipy.io
 import tifffile
+from h5py import Dataset
 from PIL import Image
 
 from stokesd.drivers.files import Layout, open_frames, stacks
 from stokesd.drivers.files.containers import open_array
 from stokesd.protocol.recording import CorruptFrame
-from tests.files.samples import BINARY, FILES, SPECTRA, pictures
+from tests.files.samples import BINARY, FILES, SPECTRA, hdf5, pictures
 
 
 def read_all(path, **layout):
@@ -49,6 +50,16 @@ def test_memory_does_not_grow_with_the_file(tmp_path, name, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < data.nbytes / 2
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("room", "reads"), [(99, 2), (2, 3)])
+def test_frames_that_were_compressed_together_are_read_together(tmp_path, monkeypatch, room, reads):
+    monkeypatch.setattr(stacks, "_CHUNK_BATCH_BYTES", room * SPECTRA[0].nbytes)
+    hdf5(tmp_path / "a.h5", SPECTRA, compression="gzip", chunks=(4, 3, 8))
+    plain, asked = Dataset.__getitem__, []
+    monkeypatch.setattr(Dataset, "__getitem__", lambda *call: asked.append(call) or plain(*call))
+    np.testing.assert_array_equal(read_all(tmp_path / "a.h5"), SPECTRA)
+    assert len(asked) == reads
 
 
 @pytest.mark.parametrize(
