@@ -7,8 +7,11 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from numpy.typing import NDArray
+from PIL import Image
 
 from stokesd.daemon.offline.selection import Selection, new_file
 
@@ -60,11 +63,8 @@ def _scales(selection: Selection, limits: tuple[float, float] | None) -> list[Sc
     return scales
 
 
-def export_png(
-    selection: Selection, folder: Path, limits: tuple[float, float] | None = None
-) -> list[Path]:
-    """One picture for each frame. Complex values are shown as their magnitude in dB."""
-    track, scales = selection.track, _scales(selection, limits)
+def _panels(selection: Selection, scales: list[Scale]) -> tuple[Figure, list[AxesImage]]:
+    track = selection.track
     names = selection.channel_names()[: len(scales)]
     sizes = dict(zip(track.dims, track.shape[1:], strict=True))
     steps = [track.spacing_um.get(dim, 0) / 1000 for dim in selection.plane]
@@ -98,25 +98,47 @@ def export_png(
         axes.set(ylabel=labels[0], xlabel=labels[1], title=names[at] if len(names) > 1 else "")
         figure.colorbar(image, label=label)
         images.append(image)
-    title = figure.suptitle("", parse_math=False)
-    paths = []
-    for index in selection.indices:
-        for image, picture in zip(images, _shown(selection, index), strict=True):
-            image.set_data(picture)
-        entry = track.entry(index)
-        band = entry.meta.get("wavelength_nm")
-        facts = [
-            selection.recording.attributes.get("sample", ""),
-            f"frame {index}",
-            f"{band:g} nm" if isinstance(band, int | float) else "",
-            selection.caveat,
-            "" if entry.valid and index not in selection.damaged else "INVALID",
-        ]
-        title.set_text(", ".join(filter(None, facts)))
-        paths.append(folder / f"{track.name}-{index:0{len(str(len(track)))}d}.png")
-        with new_file(paths[-1]) as draft, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # Of a sample's name; it shows as a box.
-            figure.savefig(draft, format="png", pil_kwargs={"compress_level": 3})
-        figure.set_layout_engine("none")
-        selection.advance()
+    return figure, images
+
+
+def _title(selection: Selection, index: int) -> str:
+    entry = selection.track.entry(index)
+    band = entry.meta.get("wavelength_nm")
+    facts = [
+        selection.recording.attributes.get("sample", ""),
+        f"frame {index}",
+        f"{band:g} nm" if isinstance(band, int | float) else "",
+        selection.caveat,
+        "" if entry.valid and index not in selection.damaged else "INVALID",
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def export_png(
+    selection: Selection, folder: Path, limits: tuple[float, float] | None = None
+) -> list[Path]:
+    """One picture for each frame. Complex values are shown as their magnitude in dB."""
+    track, paths = selection.track, []
+    figure, images = _panels(selection, _scales(selection, limits))
+    canvas: Any = FigureCanvasAgg(figure)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # Of a sample's name; it shows as a box.
+        # Axes and colour bars take longest, and are drawn once.
+        first = _title(selection, selection.indices[0])
+        title = figure.suptitle(first, parse_math=False, animated=True)
+        canvas.draw()
+        unchanging = canvas.copy_from_bbox(figure.bbox)
+        for index in selection.indices:
+            canvas.restore_region(unchanging)
+            for image, picture in zip(images, _shown(selection, index), strict=True):
+                image.set_data(picture)
+                for artist in (image, *image.axes.spines.values()):
+                    figure.draw_artist(artist)
+            title.set_text(_title(selection, index))
+            figure.draw_artist(title)
+            paths.append(folder / f"{track.name}-{index:0{len(str(len(track)))}d}.png")
+            with new_file(paths[-1]) as draft:
+                drawn = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+                drawn.save(draft, "png", compress_level=1, dpi=(figure.dpi, figure.dpi))
+            selection.advance()
     return paths

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -24,27 +26,34 @@ def export_envi(recording_path: Path, out_dir: Path, product: str = "stokes") ->
             repeats[int(track.log["repeat"][index])].append(index)
     components = [f"_S{i}" for i in range(track.shape[1])] if len(track.dims) == 3 else [""]
     cubes = {
-        out_dir / f"{recording.id}_{product}{name}{f'_{repeat:04d}' * (len(repeats) > 1)}.hdr": (
-            frames,
-            component,
-        )
-        for repeat, frames in sorted(repeats.items())
-        for component, name in enumerate(components)
+        repeat: [
+            out_dir / f"{recording.id}_{product}{name}{f'_{repeat:04d}' * (len(repeats) > 1)}.hdr"
+            for name in components
+        ]
+        for repeat in sorted(repeats)
     }
-    for header in cubes:
+    for header in chain(*cubes.values()):
         for path in filter(Path.exists, (header, header.with_suffix(".img"))):
             raise FileExistsError(f"{path} exists already, and is never replaced")
     out_dir.mkdir(parents=True, exist_ok=True)
     simulated = ", simulated" * bool(recording.attributes.get("simulated"))
-    for header, (frames, component) in cubes.items():
-        with header.with_suffix(".img").open("xb") as file:
-            for index in frames:
-                planes = track[index].reshape(-1, *track.shape[-2:])
-                file.write(planes[component].astype("<f4").tobytes())
+    for repeat, headers in cubes.items():
+        _write_bands(track, repeats[repeat], [header.with_suffix(".img") for header in headers])
         # The header comes last, so that a cube that has one is whole.
-        about = f"{product}{components[component]}, {track.unit or 'dimensionless'}{simulated}"
-        header.write_text(_header(track, frames, about), "ascii", "replace")
-    return list(cubes)
+        for header, name in zip(headers, components, strict=True):
+            about = f"{product}{name}, {track.unit or 'dimensionless'}{simulated}"
+            header.write_text(_header(track, repeats[repeat], about), "ascii", "replace")
+    return list(chain(*cubes.values()))
+
+
+def _write_bands(track: Track, frames: Sequence[int], paths: Sequence[Path]) -> None:
+    """Each component of the frames goes to its own file."""
+    with ExitStack() as opened:
+        files = [opened.enter_context(path.open("xb")) for path in paths]
+        for index in frames:
+            planes = np.ascontiguousarray(track[index], "<f4").reshape(len(files), -1)
+            for file, plane in zip(files, planes, strict=True):
+                file.write(plane.data)
 
 
 def _header(track: Track, frames: Sequence[int], description: str) -> str:
