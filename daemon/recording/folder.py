@@ -91,4 +91,9 @@ def fetch(path: Path, args: Fetch, preview: Preview) -> dict[str, Any]:
         index=index,
         time_ns=entry.time_ns,
     )
-    return {"header": header.model_dump(), "payload": data.tobytes(), "frames": len(track)}
+    return {
+        "header": header.model_dump(),
+        "payload": data.tobytes(),
+        "frames": len(track),
+        "clip": recording.settings(entry.revision).get("frame", {}).get("clip"),
+    }

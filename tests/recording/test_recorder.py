@@ -305,6 +305,7 @@ def test_fetch_gives_what_was_published(daemon):
 
     def fetch(product, **args):
         reply = client.command("fetch", {"product": product, **args})
+        assert (reply["clip"] and tuple(reply["clip"])) == host.setup.format.clip
         return unpack_frame(product, pack(reply["header"]), reply["payload"])
 
     client.command("record")
