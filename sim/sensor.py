@@ -43,8 +43,6 @@ class Sensor:
         self._first_gate = 0
         self._next = 0
         self._single = self._keep_first = False
-        self.overflowed = False
-        """Whether the frame memory has run over in this series."""
 
     @property
     def exposure_s(self) -> float:
@@ -73,7 +71,7 @@ class Sensor:
         galvos = self._table.scan_y_mm
         self._galvos = galvos if gated and isinstance(galvos, Galvos) else None
         self._armed_ns, self._armed_s = time.time_ns(), self._table.now_s()
-        self._motion, self._next, self._single, self.overflowed = None, 0, single, False
+        self._motion, self._next, self._single = None, 0, single
         if single:
             self._table.draw_ahead(self._drawn, self.exposure_s, self._armed_s)
 
@@ -100,7 +98,6 @@ class Sensor:
             number, self._next = self._next, self._next + 1
             exposure = None if stall or overflow or lost else self._draw(number, bool(saturated))
             if overflow:
-                self.overflowed = True
                 self._next += 1
             if stall or self._single:
                 self.stop()
@@ -116,9 +113,7 @@ class Sensor:
         now_s = min(self._table.now_s(), motion.end_s if motion else math.inf)
         waiting = int((now_s - self._span_s(self._next)[1]) / period_s) + 1
         held = max(_FEWEST_FRAMES, int(MEMORY_S / self._table.wall_s(period_s)))
-        if waiting > held:
-            self._next += waiting - held
-            self.overflowed = True
+        self._next += max(waiting - held, 0)
 
     def _span_s(self, number: int) -> tuple[float, float]:
         """When frame `number` begins and ends: never, if its gate has not come."""

@@ -37,6 +37,14 @@ def test_an_exposure_that_begins_before_the_end_of_a_move_is_smeared():
     assert table.frame(0, 1.0, start_s=1.1)[0] == 90
 
 
+def test_a_frame_drawn_ahead_is_dropped_if_the_table_changes():
+    table = Table(Protractor(), time_scale=1e-6)
+    table.draw_ahead(0, 1.0, 1.0)
+    assert table.frame(0, 1.0, 1.0) is table.frame(0, 1.0, 1.0)
+    table.rotator_deg.move(90.0)
+    assert table.frame(0, 1.0, 1.0)[0] == 90
+
+
 def test_the_shutter_and_a_new_sample_are_seen():
     table = Table()
     with pytest.raises(ValueError, match="no bench"):
