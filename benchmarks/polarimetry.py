@@ -35,6 +35,12 @@ def in_three_calls(images, rows):
     return vectors, dolp(vectors), aolp(vectors)
 
 
+def untrained_network(name):
+    rng = np.random.default_rng(0)
+    shots = rng.random((1, 64, 64), np.float32)
+    return untrained(ARCHITECTURES[name], Crops(shots, np.stack([shots] * 4)), rng)
+
+
 def measure(quick: bool) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     cases = [((5, 18, 400, 400), PAPER), ((4, 1224, 1024), LINEAR), ((5, 64, 64), PAPER)]
@@ -56,7 +62,6 @@ def measure(quick: bool) -> Iterator[Row]:
                 "polanalyser",
             )
     shot = rng.random((400, 400), np.float32)
-    for name, architecture in ARCHITECTURES.items():
-        network = untrained(architecture, Crops(shot[None], np.stack([shot[None]] * 4)), rng)
-        (taken,) = race(partial(network.estimate, shot), seconds=seconds / 3)
+    for name in ARCHITECTURES:
+        (taken,) = race(partial(untrained_network(name).estimate, shot), seconds=seconds / 3)
         yield Row(f"One-shot inference, {name}", "function", "400 x 400", ms(taken))

@@ -17,14 +17,12 @@ import numpy as np
 import zarr
 
 from benchmarks.harness import Row
+from benchmarks.hosts import first_frames, host_of, record
 from stokesd.daemon.acquisition import Acquisition
-from stokesd.daemon.config import parse_config
-from stokesd.daemon.host import Host
 from stokesd.daemon.memory import reuse_freed_memory
 from stokesd.daemon.offline.job import plan_job
 from stokesd.daemon.offline.runner import run_job
 from stokesd.drivers.kinds import RawFrame
-from stokesd.protocol.recording import open_recording
 from tests.recording.kills import kill_and_check
 
 PEAK_MEMORY = """
@@ -36,38 +34,6 @@ sys.exit(status != 0)
 """
 
 
-def host_of(rig: str, folder: Path, **tables: object) -> Host:
-    endpoints = dict.fromkeys(("stream", "control"), "tcp://127.0.0.1:*")
-    host = Host(parse_config({"rig": rig, **endpoints, **tables}, folder))
-    host.open()
-    return host
-
-
-class Repeated:
-    """A source that costs nothing, and waits for the disk."""
-
-    lossless, devices = True, ()
-
-    def __init__(self, frames: list[np.ndarray], count: int) -> None:
-        self._frames, self._count = frames, count
-
-    def frames(self, cancel: object) -> Iterator[RawFrame]:
-        for number in range(self._count):
-            yield RawFrame(self._frames[number % len(self._frames)], time.time_ns())
-
-
-def record(host: Host, frames: list[np.ndarray], count: int) -> tuple[Path, float]:
-    """Timed until the last frame is synced."""
-    path = host.recorder.arm()
-    began, runs = time.perf_counter(), len(host.ends)
-    host.start_run(Repeated(frames, count))
-    while len(host.ends) == runs or host.recorder.status()["recording"]["state"] != "idle":
-        time.sleep(0.005)
-    seconds = time.perf_counter() - began
-    assert len(open_recording(path)["raw"]) == count
-    return path, seconds
-
-
 def plain_write(path: Path, frame: np.ndarray, count: int) -> float:
     began = time.perf_counter()
     with path.open("wb") as file:
@@ -77,6 +43,18 @@ def plain_write(path: Path, frame: np.ndarray, count: int) -> float:
         os.fsync(file.fileno())
     seconds = time.perf_counter() - began
     path.unlink()
+    return seconds
+
+
+def file_for_each(folder: Path, frame: np.ndarray, count: int) -> float:
+    """The least that a Zarr array with a chunk for each frame can take."""
+    folder.mkdir()
+    began = time.perf_counter()
+    for at in range(count):
+        (folder / str(at)).write_bytes(frame.data)
+    getattr(os, "sync", lambda: None)()
+    seconds = time.perf_counter() - began
+    shutil.rmtree(folder)
     return seconds
 
 
@@ -101,17 +79,21 @@ def with_zarr(path: Path, frame: np.ndarray, count: int) -> float:
 def recording(folder: Path, shape: tuple[int, int], size: int, rounds: int) -> Iterator[Row]:
     frame = np.random.default_rng(0).integers(1, 4095, shape, np.uint16)
     np.save(folder / "frame.npy", frame)
-    count, ours, plain, library = size // frame.nbytes, [], [], []
+    count, ours = size // frame.nbytes, []
+    writers = {"one plain file, synced": plain_write, "zarr-python, not synced": with_zarr}
+    if frame.nbytes < 10**6:
+        writers["a plain file for each frame, synced"] = file_for_each
+    baselines = {name: [] for name in writers}
     devices = {"file": {"driver": "replay", "path": "frame.npy"}}
-    with closing(host_of("oct", folder, devices=devices)) as host:
+    with closing(host_of("oct", folder, {"devices": devices})) as host:
         for _ in range(rounds):
-            plain.append(plain_write(folder / "plain", frame, count))
-            library.append(with_zarr(folder / "library.zarr", frame, count))
-            path, seconds = record(host, [frame], count)
+            for name, write in writers.items():
+                baselines[name].append(write(folder / "baseline", frame, count))
+            path, seconds = record(host, [RawFrame(frame, 0)], count)
             ours.append(seconds)
             shutil.rmtree(path)
     megabytes = count * frame.nbytes / 1e6
-    for name, times in ("one plain file, synced", plain), ("zarr-python, not synced", library):
+    for name, times in baselines.items():
         yield Row(
             "record raw",
             "recorder",
@@ -124,13 +106,8 @@ def recording(folder: Path, shape: tuple[int, int], size: int, rounds: int) -> I
 
 def simulated(rig: str, folder: Path, count: int) -> Path:
     """A recording of the rig's simulated bench, with its calibration."""
-    kind = "digitizer" if rig == "psoct" else "camera"
-    with closing(host_of(rig, folder, devices={kind: {"driver": "simulated"}})) as host:
-        device = host.devices.frame_source
-        device.start()
-        frames = [device.read(host.interrupt).data for _ in range(3)]
-        device.stop()
-        return record(host, frames, count)[0]
+    with closing(host_of(rig, folder, {})) as host:
+        return record(host, first_frames(host), count)[0]
 
 
 def plain_copy(source: Path, path: Path, output_bytes: int) -> float:
@@ -196,14 +173,14 @@ def memory(folder: Path, count: int) -> Iterator[Row]:
 
 
 def measure(quick: bool) -> Iterator[Row]:
-    rounds, size, count = (1, 2 * 10**7, 4) if quick else (3, 2 * 10**9, 300)
+    rounds, size, count = (1, 2 * 10**7, 4) if quick else (2, 2 * 10**9, 300)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         yield from recording(folder, (1600, 2048), size, rounds)
         yield from recording(folder, (64, 1024), size // 8, rounds)
         for rig, frames, choices in [
             ("psoct", count, [["entropy", "retardation"]]),
-            ("oct", 4 * count, [["ballistic"], ["intensity"]]),
+            ("oct", 2 * count, [["ballistic"], ["intensity"]]),
         ]:
             source = simulated(rig, folder, frames)
             for products in choices:
