@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from stokesd.daemon.cli.options import DEFAULT_CONTROL, ControlOption, KeysOption
+from stokesd.daemon.memory import reuse_freed_memory
 from stokesd.protocol import Client
 
 VIEWER_PORT = 7812
@@ -25,4 +26,5 @@ def view(
         # A wrong endpoint or key folder is an error now. An absent daemon is not: the page waits.
         with connect() as client, suppress(TimeoutError):
             client.command("status", timeout_s=0)
+        reuse_freed_memory()
         serve(connect, port)

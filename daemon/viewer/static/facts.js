@@ -16,7 +16,7 @@ on("status", () => {
   const together = headers().filter(
     (other) => other.run === header?.run && other.seq === header.seq,
   );
-  const { simulated, spacing_um, revision, ...rest } = Object.assign(
+  const { simulated, spacing_um, revision, depths_px, ...rest } = Object.assign(
     {},
     ...together.map((other) => other.meta),
     header?.meta,
