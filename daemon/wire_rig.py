@@ -14,9 +14,7 @@ from stokesd.daemon.devices import SIMULATED_CALIBRATION
 from stokesd.daemon.network import Network
 from stokesd.daemon.ports import Command
 from stokesd.daemon.rigs import find_rig
-from stokesd.daemon.wire_config import control_of as control_of
-from stokesd.daemon.wire_config import ensure_replaceable as ensure_replaceable
-from stokesd.daemon.wire_config import write_sealed
+from stokesd.daemon.wire_config import ensure_replaceable, write_sealed
 from stokesd.drivers.kinds import Kind
 from stokesd.drivers.registry import find_driver
 from stokesd.protocol.strict import Strict, suggestion, validate
