@@ -1,6 +1,7 @@
 """A spectral sweep as data, and the commands that carry one out."""
 
 import math
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -93,7 +94,8 @@ class Sweep(Strict):
     """Darks are taken before each repeat and then this often, if the beam can be blocked."""
     order: Literal["fastest", "angle-outer", "wavelength-outer"] = "fastest"
     retries: int = Field(2, ge=0, le=10)
-    """Further attempts at a step after a device fails."""
+    """Further attempts at a step after a device fails. Each waits up to 30 s for a device that is
+    gone."""
     products: tuple[str, ...] = ()
     """Recorded besides `raw`, `stokes` and `residual` (or `estimated_stokes`), such as `dolp`."""
 
@@ -110,7 +112,11 @@ class Sweep(Strict):
     @field_validator("exposure_s", mode="before")
     @classmethod
     def _automatic_or_listed(cls, value: Any) -> Any:
-        return "auto" if str(value).strip().lower() == "auto" else _numbers(value)
+        if str(value).strip().lower() == "auto":
+            return "auto"
+        if isinstance(value, str) and ":" not in value and re.search("[a-df-z]", value.lower()):
+            raise ValueError(f"give seconds with no unit, such as 0.01, or auto; not {value!r:.40}")
+        return _numbers(value)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
