@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -37,7 +38,10 @@ def kernel(function: F) -> F:
     calls compiled code from those two folders only.
     """
     function.__qualname__ += "_" + _sources_digest(Path(inspect.getfile(function)).parent)
-    return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable: each process then compiles for itself.
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 def inline(function: F) -> F:
