@@ -61,7 +61,7 @@ class Publisher:
     def listen(self, endpoint: str, raw_samples: int) -> None:
         """The mark is set once: lowered on a live connection, it can silence that for good."""
         self._mark = min(max(BYTES_PER_SUBSCRIBER // (BYTES_PER_SAMPLE * raw_samples), 10), 1000)
-        self._bind(endpoint)
+        self._bind(self._network.bind, endpoint)
 
     @property
     def topics(self) -> frozenset[str]:
@@ -109,14 +109,14 @@ class Publisher:
             self._send_events()
             self._socket.close(linger=1000)
 
-    def _bind(self, endpoint: str) -> None:
+    def _bind(self, bind: Callable[..., tuple[zmq.Socket[bytes], str]], endpoint: str) -> None:
         options = {
             zmq.SNDHWM: self._mark,
             zmq.SNDTIMEO: WAIT_MS,
             zmq.TCP_MAXRT: STALL_MS,
             zmq.MAXMSGSIZE: 4096,
         }
-        self._socket, self.endpoint = self._network.bind(zmq.XPUB, endpoint, "stream", options)
+        self._socket, self.endpoint = bind(zmq.XPUB, endpoint, "stream", options)
         self._waits = False
 
     def _serve(self) -> None:
@@ -201,11 +201,4 @@ class Publisher:
         self._pinned.clear()
         self._pinned_bytes = 0
         self._topics.clear()
-        for attempts_left in reversed(range(200)):
-            try:
-                self._bind(self.endpoint)
-                return
-            except OSError:
-                if not attempts_left:
-                    raise
-                time.sleep(0.01)
+        self._bind(self._network.rebind, self.endpoint)

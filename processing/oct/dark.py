@@ -23,8 +23,6 @@ class Dark:
     jitter_limit: float
     """Zero where there is no jitter, or no line to read it from."""
     lags: NDArray[np.float32] | None
-    lag_error: float
-    """The standard error of one lag, in samples."""
     lines: list[tuple[int, float]]
     """The strongest fixed lines: bin, and dB over the noise."""
 
@@ -64,13 +62,13 @@ def measure_dark(raw: NDArray[Any], *, jitter: bool = True, allow_reflector: boo
     """From `(channel, x, n)` records. Refuses those that show a sample."""
     background = raw.mean(axis=1, dtype=float)
     if raw.shape[1] < FEWEST_NOISE_LINES:
-        return Dark(background, 0.0, None, np.inf, [])
+        return Dark(background, 0.0, None, [])
     n = raw.shape[-1]
     noise = _floor(_power(raw, Optics(background), "linear").mean(axis=0))
     if not noise.min() > 0:
         raise ValueError("the records are all the same: the detector shows no noise")
 
-    limit, lags, error = 0.0, None, np.inf
+    limit, lags = 0.0, None
     if jitter:
         sharp, found, error = _follow(raw, running_median(noise, n // 8))
         lags = found if error <= _COARSEST_LAG else None
@@ -96,7 +94,7 @@ def measure_dark(raw: NDArray[Any], *, jitter: bool = True, allow_reflector: boo
     nearby = np.lib.stride_tricks.sliding_window_view(np.pad(fixed, 8), 17).max(axis=1)
     peaks = sorted(np.flatnonzero((fixed == nearby) & (fixed > 6)), key=lambda at: -fixed[at])
     lines = [(int(at), round(float(fixed[at]), 1)) for at in peaks if at > 3]
-    return Dark(background, limit, lags, error, lines[:8])
+    return Dark(background, limit, lags, lines[:8])
 
 
 def _refuse_scatterer(noise: NDArray[Any]) -> None:

@@ -156,23 +156,7 @@ def a_lines(
     ).a_lines(spectra, threads=threads)
 
 
-def b_scan(
-    spectra: ArrayLike,
-    *,
-    background: ArrayLike | None = None,
-    source: ArrayLike | None = None,
-    resampling: ArrayLike | None = None,
-    dispersion: ArrayLike | None = None,
-    interpolation: Interpolation = "cubic",
-    threads: int | None = None,
-) -> NDArray[np.float32]:
-    """`20 log10 |a_lines(...)|` in one pass; NaN where there is no power at all."""
+def b_scan(spectra: ArrayLike, *, threads: int | None = None, **curves: Any) -> NDArray[np.float32]:
+    """`20 log10 |a_lines(...)|` in one pass, with its keywords; NaN where there is no power."""
     spectra = np.asarray(spectra)
-    return SpectralPlan(
-        _samples(spectra),
-        background=background,
-        source=source,
-        resampling=resampling,
-        dispersion=dispersion,
-        interpolation=interpolation,
-    ).b_scan(spectra, threads=threads)
+    return SpectralPlan(_samples(spectra), **curves).b_scan(spectra, threads=threads)
