@@ -49,6 +49,13 @@ def _about(
 def main() -> None:
     # Before NumPy is imported: idle BLAS threads spin, and take the cores from the kernels.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        _run()
+    except KeyboardInterrupt:  # During the imports; after them, Typer does the same.
+        sys.exit(130)
+
+
+def _run() -> None:
     from stokesd.drivers.kinds import DeviceError
     from stokesd.protocol import CommandError
 

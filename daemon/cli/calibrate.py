@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from stokesd.daemon.calibration.steps import StepRequest, waveplate_instruction
-from stokesd.daemon.cli.control import parse_assignments
+from stokesd.daemon.cli.assignments import parse_assignments
 from stokesd.daemon.cli.options import DEFAULT_CONTROL, ControlOption, KeysOption, connect
 from stokesd.protocol import Calibration, Client, CommandError
 from stokesd.protocol.strict import suggestion, validate

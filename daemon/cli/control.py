@@ -1,11 +1,11 @@
 """`start`, `stop`, `set` and `shutdown`."""
 
 import json
-import tomllib
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from stokesd.daemon.cli.assignments import parse_assignments
 from stokesd.daemon.cli.options import DEFAULT_CONTROL, ControlOption, KeysOption, connect
 from stokesd.daemon.cli.status import describe_end
 
@@ -49,26 +49,3 @@ def shutdown(control: ControlOption = DEFAULT_CONTROL, keys: KeysOption = None) 
     """End the daemon: it parks its devices and closes its recordings."""
     with connect(control, keys) as client:
         client.shutdown()
-
-
-def parse_assignments(assignments: list[str]) -> dict[str, Any]:
-    """Values are TOML, but need no quotes or brackets; `none` takes a value away."""
-    values = {}
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise ValueError(f"{assignment!r} is not KEY=VALUE")
-        values[key.strip()] = _value(text.strip())
-    return values
-
-
-def _value(text: str) -> Any:
-    words = {"none": None, "true": True, "false": False}
-    if text.lower() in words:
-        return words[text.lower()]
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return (
-            [_value(item.strip()) for item in text.strip("[]").split(",")] if "," in text else text
-        )

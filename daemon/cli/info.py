@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from stokesd.daemon.cli.control import parse_assignments
+from stokesd.daemon.cli.assignments import parse_assignments
 from stokesd.daemon.cli.offline_options import LayoutOption, layout_hints
 from stokesd.drivers.files import Frames, Layout, open_frames
 from stokesd.protocol.recording import (

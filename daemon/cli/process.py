@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from stokesd.daemon.cli.control import parse_assignments
+from stokesd.daemon.cli.assignments import parse_assignments
 from stokesd.daemon.cli.offline_options import (
     LayoutOption,
     ProductsOption,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stokesd.daemon.cli.control import parse_assignments
+from stokesd.daemon.cli.assignments import SetOption, parse_assignments
 from stokesd.daemon.cli.view import VIEWER_PORT
 from stokesd.daemon.config import load_config, overlaid, parse_config
 from stokesd.daemon.lifetime import Plan, live
@@ -22,9 +22,6 @@ LineRate = Annotated[float | None, typer.Option(metavar="HZ", help="Simulated A-
 Record = Annotated[Path | None, typer.Option(metavar="DIR", help="Record the first run into DIR.")]
 Viewer = Annotated[bool, typer.Option(help="Serve the viewer too.")]
 ViewerPort = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override the configuration.")
-]
 
 
 def _overrides(
@@ -54,7 +51,7 @@ def serve(
     record: Record = None,
     viewer: Viewer = False,
     viewer_port: ViewerPort = VIEWER_PORT,
-    assignments: Assignments = None,
+    assignments: SetOption = None,
 ) -> None:
     """Run the daemon. It waits for `stokesd start`, unless given --start, --frames or --record."""
     config = load_config(config_file, _overrides(stream, control, line_rate, record, assignments))
@@ -73,7 +70,7 @@ def demo(
     record: Record = None,
     viewer: Viewer = True,
     viewer_port: ViewerPort = VIEWER_PORT,
-    assignments: Assignments = None,
+    assignments: SetOption = None,
 ) -> None:
     """Run a simulated rig with its viewer, until Ctrl-C."""
     found = find_rig(rig)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stokesd.daemon.cli.control import parse_assignments
+from stokesd.daemon.cli.assignments import SetOption, parse_assignments
 from stokesd.daemon.rigs import RIGS
 from stokesd.daemon.wire_config import control_of, ensure_replaceable
 from stokesd.daemon.wire_rig import NONE, WireRig
@@ -34,10 +34,7 @@ def _serve(
     terminal: Annotated[
         bool, typer.Option("--pty", help="Put serial devices on pseudo-terminals.")
     ] = False,
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Override the configuration."),
-    ] = None,
+    assignments: SetOption = None,
 ) -> None:
     rig = str(context.info_name)
     path = write_config or Path(f"sim-{rig}.toml")
