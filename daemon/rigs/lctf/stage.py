@@ -93,12 +93,14 @@ class DeviceStage:
         return max(times)
 
     def expose(self, step: Step, exposure_s: float, beam: bool, cancel: Event) -> RawFrame:
-        turn = partial(self._turn, step.waveplate_deg, cancel)
-        with self._meanwhile(turn, partial(self._tune, step.wavelength_nm, beam, cancel)):
-            if exposure_s != self._exposure_s[0]:
-                self._exposure_s = exposure_s, self._camera.set_exposure(exposure_s)
-            if self._shutter:
-                self._let(self._shutter, beam, cancel)
+        # Most steps only tune, and need wake no other thread.
+        others = []
+        if step.waveplate_deg != self._angle_deg[0]:
+            others.append(partial(self._turn, step.waveplate_deg, cancel))
+        if exposure_s != self._exposure_s[0] or (self._shutter and beam != self._beam):
+            others.append(partial(self._prepare_exposure, exposure_s, beam, cancel))
+        with self._meanwhile(*others):
+            self._tune(step.wavelength_nm, beam, cancel)
         # A device can lose power at any time, so each is asked again as the exposure ends.
         over = Event()
 
@@ -160,7 +162,7 @@ class DeviceStage:
         rotator = self._rotator
         if rotator is None:
             self._angle_deg = target_deg, target_deg
-        elif target_deg != self._angle_deg[0]:
+        else:
             miss = _turn_between(target_deg, rotator.move_to(target_deg, cancel))
             if abs(miss) > _OFF_DEG:
                 raise DeviceFault(rotator.name, f"stopped {miss:+.1f} degrees from {target_deg:g}")
@@ -174,6 +176,12 @@ class DeviceStage:
             self._wavelength_nm = target_nm, reached
         if self._blanks:
             self._let(cast(Shutter, self._filter), beam, cancel)
+
+    def _prepare_exposure(self, exposure_s: float, beam: bool, cancel: Event) -> None:
+        if exposure_s != self._exposure_s[0]:
+            self._exposure_s = exposure_s, self._camera.set_exposure(exposure_s)
+        if self._shutter:
+            self._let(self._shutter, beam, cancel)
 
     def _still_turned(self, cancel: Event) -> None:
         if rotator := self._rotator:
