@@ -27,7 +27,8 @@ def fundus_scan(**simulation):
     spectrometer = RIG.processor(processing, bench.format, calibration, 1).spectrometer
     frame, fundus = bench.frame(View()), bench.settings.sample
     parts = bench.true_fringes(View()) + calibration.arrays["background"]
-    fields = [spectrometer.plan(frame).a_lines(spectra) for spectra in (frame, *parts)]
+    plan = spectrometer.plan(frame, "calibration")
+    fields = [plan.a_lines(spectra) for spectra in (frame, *parts)]
     optical_um = np.arange(fields[0].shape[1]) * spectrometer.depth_step_um
     return FundusScan(*fields, (optical_um - fundus.top_um) / fundus.refractive_index)
 

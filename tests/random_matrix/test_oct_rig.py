@@ -16,10 +16,11 @@ SMALL = {"simulation.a_lines": 64, "simulation.photons": 2000}
 COMPUTED = sorted(set(RIG.products) - {"raw"})
 
 
-def products(frame, calibration=None, **processing):
+def products(frame, calibration=None, meta=None, **processing):
     format = FrameFormat(frame.shape, frame.dtype.name)
     setup = RIG.setup(OctProcessing(**processing), format, calibration)
-    return {p.name: p for p in Acquisition(0, 0, frame, {}, setup).products(frozenset(COMPUTED))}
+    made = Acquisition(0, 0, frame, meta or {}, setup).products(frozenset(COMPUTED))
+    return {product.name: product for product in made}
 
 
 def peak(line_db):
@@ -39,6 +40,20 @@ def test_the_polynomial_puts_a_mirror_at_its_depth_and_makes_it_sharp():
     assert place * image.meta["spacing_um"]["z"] == pytest.approx(900, abs=1)
     assert width <= 3
     assert peak(products(frame, dark)["intensity"].data[0])[1] > 50
+
+
+@pytest.mark.parametrize("change", [{"exposure_s": 0.02}, {"spectrometer_exposure_s": 1e-5}])
+def test_a_background_from_another_exposure_is_not_subtracted(change):
+    source, then = 1000 + 500 * np.cos(0.3 * np.arange(256)), {"exposure_s": 0.01}
+    frame = 2 * source + np.random.default_rng(0).normal(size=(16, 256))
+    dark = Calibration("oct", {"background": source}, report={"background": then})
+    assert products(frame, dark, then)["field"].meta["background"] == "calibration"
+    field = products(frame, dark, then | change)["field"]
+    assert field.meta["background"] == "mean"
+    np.testing.assert_array_equal(field.data, products(frame)["field"].data)
+    for spectra, background in (frame, "calibration"), (frame[:4], "auto"):
+        with pytest.raises(ValueError, match="measure the background again"):
+            products(spectra, dark, then | change, background=background)
 
 
 def test_division_by_the_source_gives_the_transform_of_a_flat_spectrum():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stokesd.daemon.acquisition import Acquisition, Product
 from stokesd.daemon.rigs.oct.settings import OctProcessing
-from stokesd.daemon.rigs.oct.spectrometer import Spectrometer
+from stokesd.daemon.rigs.oct.spectrometer import FEWEST_FOR_A_MEAN, Spectrometer
 from stokesd.drivers.kinds import FrameFormat
 from stokesd.processing.psoct import attenuation
 from stokesd.processing.random_matrix import separate_ballistic
@@ -16,7 +16,6 @@ from stokesd.protocol import Calibration
 
 _IMAGE = ("x", "z")
 _SEPARATED = frozenset({"ballistic", "remainder", "rank"})
-_FEWEST_FOR_A_MEAN = 8
 
 
 class OctProcessor:
@@ -32,7 +31,7 @@ class OctProcessor:
         self._settings, self._threads = settings, threads
         self._shape = format.shape[-2:]
         self.spectrometer = Spectrometer(settings, format.shape[-1], calibration)
-        if self.spectrometer.background == "mean" and self._shape[0] < _FEWEST_FOR_A_MEAN:
+        if self.spectrometer.background == "mean" and self._shape[0] < FEWEST_FOR_A_MEAN:
             raise ValueError(
                 f"processing.background: the mean of {self._shape[0]} spectra is no background; "
                 'calibrate one, or use "none"'
@@ -48,12 +47,13 @@ class OctProcessor:
             return
         settings, threads = self._settings, self._threads
         spectra = acquisition.data.reshape(self._shape)
-        plan = self.spectrometer.plan(spectra)
+        background = self.spectrometer.background_for(acquisition.meta, len(spectra))
+        plan = self.spectrometer.plan(spectra, background)
         step_mm = acquisition.meta.get("scan_step_mm")
         spacing = {"x": step_mm and 1000 * step_mm, "z": self.spectrometer.depth_step_um}
         meta: dict[str, Any] = {
             "spacing_um": {dim: size for dim, size in spacing.items() if size},
-            "background": self.spectrometer.background,
+            "background": background,
         }
         if "intensity" in wanted:
             yield Product("intensity", plan.b_scan(spectra, threads=threads), _IMAGE, "dB", meta)

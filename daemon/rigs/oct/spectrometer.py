@@ -1,5 +1,6 @@
 """From the settings and the calibration to the tables that turn spectra into A-lines."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,13 @@ from stokesd.processing.oct import SpectralPlan
 from stokesd.processing.oct.spectra import curve
 from stokesd.protocol import Calibration
 
+FEWEST_FOR_A_MEAN = 8
 _DIMMEST_SOURCE = 0.05
 """Division stops at this share of the source's peak, beyond which it would only raise noise."""
+
+
+def _exposures(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in facts.items() if key.endswith("exposure_s")}
 
 
 class Spectrometer:
@@ -20,6 +26,9 @@ class Spectrometer:
     ) -> None:
         self._settings, self._samples = settings, samples
         self._arrays = arrays = calibration.arrays if calibration else {}
+        report = calibration.report if calibration else {}
+        measured = "background" not in report.get("curves", {})
+        self._exposures = _exposures(report.get("background", {})) if measured else {}
         self.noise = curve("noise", arrays.get("noise"), np.ones(samples // 2))
         """How the noise power varies with depth."""
         self.background = settings.background
@@ -41,8 +50,21 @@ class Spectrometer:
         fixed = np.ravel(arrays["background"]) if self.background == "calibration" else None
         self._fixed = self._plan(fixed)
 
-    def plan(self, spectra: NDArray[Any]) -> SpectralPlan:
-        if self.background != "mean":
+    def background_for(self, meta: Mapping[str, Any], lines: int) -> str:
+        """What to subtract from a frame. A calibrated background holds at one exposure only."""
+        then = self._exposures if self.background == "calibration" else {}
+        changed = [key for key, now in _exposures(meta).items() if then and now != then.get(key)]
+        if not changed:
+            return self.background
+        if self._settings.background == "auto" and lines >= FEWEST_FOR_A_MEAN:
+            return "mean"
+        raise ValueError(
+            f"{changed[0]} is {meta[changed[0]]:g}, unlike that of the calibrated background: "
+            "set it back, or measure the background again"
+        )
+
+    def plan(self, spectra: NDArray[Any], background: str) -> SpectralPlan:
+        if background != "mean":
             return self._fixed
         mean = spectra.mean(axis=0, dtype=np.float64)
         if not np.isfinite(mean).all():
