@@ -5,6 +5,7 @@ import pytest
 import tomli_w
 
 from stokesd.daemon.cli.check import check
+from stokesd.daemon.cli.info import info
 from stokesd.daemon.cli.init import init
 from stokesd.daemon.cli.process import process
 from stokesd.daemon.cli.status import status
@@ -30,6 +31,12 @@ def test_process_names_the_default_products_that_it_cannot_make(tmp_path, capsys
     np.save(tmp_path / "a.npy", np.random.default_rng(0).integers(1, 99, (2, 16, 256), np.uint16))
     process(tmp_path / "a.npy", tmp_path / "a.zarr", rig="psoct")
     assert "gives no entropy or retardation" in capsys.readouterr().err
+
+
+def test_info_takes_the_dotted_keys_that_process_does(tmp_path, capsys):
+    np.save(tmp_path / "a.npy", np.ones((2, 8, 8), np.uint16))
+    info(tmp_path / "a.npy", layout=["meta.wavelength_nm=550,600", "hold.wavelength_nm=1"])
+    assert "2 frames of 8 x 8" in capsys.readouterr().out
 
 
 def test_status_tells_of_the_last_sweep_and_its_recording(stokesd_rig, capsys):

@@ -82,7 +82,7 @@ def calibrate(
     ):
         raise ValueError("give the steps of a running daemon, or files, or --show: one of them")
     if files:
-        _from_files(files, input_states, parse_assignments(layout or []), base, output)
+        _from_files(files, input_states, layout, base, output)
     elif show:
         _report(show)
     else:
@@ -93,12 +93,12 @@ def calibrate(
 def _from_files(
     files: list[tuple[dict[str, Any], Path]],
     input_states: Any,
-    layout: dict[str, Any],
+    layout: list[str] | None,
     base: Path | None,
     output: Path,
 ) -> None:
     from stokesd.daemon.calibration.files import calibrate_files
-    from stokesd.drivers.files import Layout
+    from stokesd.daemon.cli.offline_options import parse_layout
 
     steps = [request["step"] for request, _ in files]
     if "mirror_a" in steps and "mirror_b" not in steps:
@@ -110,7 +110,7 @@ def _from_files(
     calibration = calibrate_files(
         [(validate(StepRequest, request), path) for request, path in files],
         input_states=input_states,
-        layout=validate(Layout, layout, "layout"),
+        layout=parse_layout(layout),
         base=Calibration.load(base) if base else None,
     )
     calibration.save(output)

@@ -9,9 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from stokesd.daemon.cli.assignments import parse_assignments
-from stokesd.daemon.cli.offline_options import LayoutOption, layout_hints
-from stokesd.drivers.files import Frames, Layout, open_frames
+from stokesd.daemon.cli.offline_options import LayoutOption, layout_hints, parse_layout
+from stokesd.drivers.files import Frames, open_frames
 from stokesd.protocol.recording import (
     CorruptFrame,
     Recording,
@@ -21,7 +20,6 @@ from stokesd.protocol.recording import (
     open_recording,
 )
 from stokesd.protocol.recording_store import to_json
-from stokesd.protocol.strict import validate
 
 _MAX_SHOWN = 10
 
@@ -37,8 +35,7 @@ def info(
     if recordings := [path] if is_recording(path) else [] if layout else list_recordings(path):
         found = [_of_recording(open_recording(each), verify) for each in recordings]
     else:
-        described = validate(Layout, parse_assignments(layout or []), "layout")
-        with closing(open_frames(path, described)) as frames:
+        with closing(open_frames(path, parse_layout(layout))) as frames:
             found = [_of_files(path, frames, verify)]
     if as_json:
         print(json.dumps(json.loads(to_json(found[0] if len(found) == 1 else found)), indent=2))

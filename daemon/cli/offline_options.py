@@ -4,13 +4,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from stokesd.daemon.cli.assignments import parse_assignments
 from stokesd.protocol.recording import list_recordings
+from stokesd.protocol.strict import validate
+
+if TYPE_CHECKING:
+    from stokesd.drivers.files import Layout
 
 ProductsOption = Annotated[
     list[str] | None,
@@ -48,6 +53,14 @@ def layout_hints() -> Iterator[None]:
         if asked is None:
             raise
         raise ValueError(f"{error}\nAs an option: -l {_LAYOUT_EXAMPLES[asked[1]]}") from error
+
+
+def parse_layout(options: list[str] | None) -> "Layout":
+    """Its keys may be dotted, as `meta.exposure_s` is. The imports are too slow for `record`."""
+    from stokesd.daemon.config import overlaid
+    from stokesd.drivers.files import Layout
+
+    return validate(Layout, overlaid({}, parse_assignments(options or [])), "layout")
 
 
 def sole_recording(path: Path) -> Path:
