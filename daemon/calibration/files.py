@@ -1,6 +1,6 @@
 """Calibrating from files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -23,8 +23,8 @@ _MOST_LINES = 512
 
 def _read(
     path: Path, layout: Layout, two_channels: bool
-) -> tuple[FrameFormat, NDArray[Any], str | None]:
-    """The first A-lines, and the input states if a recording tells them."""
+) -> tuple[FrameFormat, NDArray[Any], str | None, Mapping[str, Any]]:
+    """The first A-lines, the input states if a recording tells them, and the first `meta`."""
     with closing(open_frames(path, layout)) as frames:
         format = frames.format
         described = frames.recording or layout.axes or layout.shape or path.is_dir()
@@ -35,17 +35,17 @@ def _read(
                     "PS-OCT, or else --layout axes=frame,x,k"
                 )
             records = np.stack([frames.read(0), frames.read(1)])
-            return replace(format, shape=records.shape), records, None
+            return replace(format, shape=records.shape), records, None, frames.entry(0).meta
         valid = (index for index in range(len(frames)) if frames.entry(index).valid)
         settings = frames.recording.settings() if frames.recording else {}
         states = settings.get("processing", {}).get("input_states")
-        chosen = [
-            in_state_order(frames.read(index), frames.entry(index).meta, states)
-            for index in islice(valid, -(-_MOST_LINES // format.shape[-2]))
-        ]
-        if not chosen:
+        metas = {
+            i: frames.entry(i).meta for i in islice(valid, -(-_MOST_LINES // format.shape[-2]))
+        }
+        if not metas:
             raise ValueError(f"{path} holds no valid frame")
-        return format, np.concatenate(chosen, axis=-2), states
+        chosen = [in_state_order(frames.read(i), meta, states) for i, meta in metas.items()]
+        return format, np.concatenate(chosen, axis=-2), states, metas[min(metas)]
 
 
 def calibrate_files(
@@ -60,11 +60,12 @@ def calibrate_files(
     polarized = bool(states) or any(request.step == "scatterer" for request, _ in files)
     session = None
     for request, path in files:
-        format, records, recorded = _read(path, layout or Layout(), polarized)
+        format, records, recorded, meta = _read(path, layout or Layout(), polarized)
         if session is None and (polarized or format.shape[:-2] == (2,)):
             states = states or recorded or "depth-encoded"
             session = Session("psoct", format, states, base)
         session = session or Session("oct", format, None, base)
+        session.meta = meta
         try:
             session.calibration.ensure_fits(session.calibration.rig, format.acquisition)
             session.take(request, records)

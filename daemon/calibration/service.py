@@ -123,7 +123,7 @@ class OctCalibration:
             records = np.concatenate(
                 [in_state_order(f.data, f.meta, self._input_states) for f in frames], axis=-2
             )
-            session.scan_step_mm = frames[0].meta.get("scan_step_mm")
+            session.meta = frames[0].meta
             session.default_resampling = self._resampling()
             before = session.calibration
             result: dict[str, Any] = {"step": request.step, "path": None}

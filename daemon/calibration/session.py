@@ -56,8 +56,8 @@ class Session:
         base.ensure_fits(rig, acquisition)
         self.calibration = replace(base, acquisition=acquisition)
         self.steps = steps_for(input_states)
-        self.scan_step_mm: float | None = None
-        """How far apart the A-lines of the records are, if that is known."""
+        self.meta: Mapping[str, Any] = {}
+        """Of the records' first frame: it may tell the exposures and the scan's step."""
         self.default_resampling: Array | None = None
         """What the rig resamples by when the calibration has no curve."""
         self._format, self._input_states = format, input_states
@@ -129,6 +129,7 @@ class Session:
             raw, jitter=self._input_states is not None, allow_reflector=request.allow_reflector
         )
         report: Report = {"a_lines": raw.shape[1], "fixed_lines": [list(at) for at in dark.lines]}
+        report |= {key: value for key, value in self.meta.items() if key.endswith("exposure_s")}
         if self._input_states:
             report["jitter_corrected"] = dark.jitter_limit > 0
             report["jitter_samples"] = None if dark.lags is None else _plain(dark.lags.std())
@@ -218,7 +219,7 @@ class Session:
             **{name: getattr(optics, name) for name in ("delay", "q_hv", "q_12", "q_depth")},
             "axial_correlation": correlation,
             "lateral_correlation": lateral,
-            "scan_step_mm": self.scan_step_mm,
+            "scan_step_mm": self.meta.get("scan_step_mm"),
             "residual_jitter": found.residual_jitter,
             "resampling_mark": resampling_mark(arrays),
         }

@@ -143,6 +143,13 @@ def test_from_files(chain, tmp_path):
         run(*arguments[2:6], "--output", tmp_path / "short.npz")
 
 
+def test_a_background_from_a_file_keeps_its_exposure(chain, tmp_path):
+    np.save(tmp_path / "dark.npy", frame_for(chain, "background")[0])
+    saved = tmp_path / "saved.npz"
+    run("--background", tmp_path / "dark.npy", "-l", "meta.exposure_s=0.004", "-o", saved)
+    assert Calibration.load(saved).report["background"]["exposure_s"] == 0.004
+
+
 def test_real_mirrors_from_files(real_data, tmp_path):
     folder = real_data / "oct-spectra/mirrors"
     run(
