@@ -144,9 +144,10 @@ def test_from_files(chain, tmp_path):
 
 
 def test_a_background_from_a_file_keeps_its_exposure(chain, tmp_path):
-    np.save(tmp_path / "dark.npy", frame_for(chain, "background")[0])
+    np.save(tmp_path / "dark.npy", frame_for(chain, "background"))
+    layout = "--input-states", "depth-encoded", "-l", "meta.exposure_s=0.004"
     saved = tmp_path / "saved.npz"
-    run("--background", tmp_path / "dark.npy", "-l", "meta.exposure_s=0.004", "-o", saved)
+    run("--background", tmp_path / "dark.npy", *layout, "-o", saved)
     assert Calibration.load(saved).report["background"]["exposure_s"] == 0.004
 
 
