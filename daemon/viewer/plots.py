@@ -16,6 +16,9 @@ from stokesd.protocol import Frame
 
 Frames = Mapping[str, Frame]
 
+_MAX_UNCERTAINTY = 0.03
+"""Of a descattered image that can still be trusted; see docs/methods/underwater.md."""
+
 
 @dataclass
 class Plot:
@@ -144,10 +147,14 @@ def before_and_after(scene: Scene, frames: Frames, view: View) -> Plot:
     plot, meta = Plot(f"x ({unit})", after.frame.header.unit, x, series), after.frame.meta
     if all(isinstance(meta.get(key), float) for key in ("p", "d", "clipped_fraction")):
         plot.facts = {
-            "backscatter p": f"{meta['p']:.3f}",
+            "p": f"{meta['p']:.3f}",
             "d": f"{math.degrees(meta['d']):.1f}°",
             "clipped": f"{meta['clipped_fraction']:.1%}",
         }
+    if (uncertainty := meta.get("uncertainty")) is not None:
+        plot.facts["uncertainty"] = f"{uncertainty:.1%}"
+        if not uncertainty <= _MAX_UNCERTAINTY:
+            plot.warning = "Too uncertain to measure"
     return plot
 
 

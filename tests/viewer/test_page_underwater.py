@@ -71,6 +71,7 @@ def test_before_and_after_with_a_target_free_region_drawn_by_mouse(screen, clien
     screen.page.click("#record")
     screen.expect("#recording-progress").to_contain_text("Saved")
     screen.click("Files")
+    screen.expect("button.recording").to_have_count(1)
     reading = threading.Event()
     with patch.object(
         folder, "open_recording", lambda path: reading.wait() and open_recording(path)

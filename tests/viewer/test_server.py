@@ -198,6 +198,16 @@ def test_odd_but_valid_views_always_get_a_picture(viewer):
             assert len(ask(page, "picture", view, PULL)[0]["panels"]) == 2
 
 
+def test_a_recording_is_shown_with_the_range_of_its_converter(viewer, client):
+    client.command("record", {"frames": 1})
+    done = until(lambda: (now := client.status().recording)["state"] == "idle" and now)
+    position = {"id": done["id"], "rig": "oct", "product": "raw", "index": 0}
+    with tab(viewer) as page:
+        view = {**VIEW, "recording": position, "plots": ["spectrum"]}
+        picture, _ = ask(page, "picture", view, PULL)
+    assert picture["plots"]["spectrum"]["y_marks"] == client.status().frame["clip"]
+
+
 def test_recordings_open_only_from_the_data_folder(viewer, client, tmp_path):
     client.command("record", {"frames": 1})
     done = until(lambda: (now := client.status().recording)["state"] == "idle" and now)

@@ -248,6 +248,16 @@ def test_blank_and_masked_frames_break_no_layer_or_plot(fill):
         assert message["panels"][0]["reading"]["value"] is None
 
 
+@pytest.mark.parametrize(("uncertainty", "words"), [(0.012, "1.2%"), (0.13, "13.0%")])
+def test_a_descattered_image_that_is_no_measurement_says_so(uncertainty, words):
+    meta = {"p": 0.6, "d": np.pi / 4, "clipped_fraction": 0.0, "uncertainty": uncertainty}
+    stokes = frame("stokes", np.ones((3, 2, 3), np.float32), ("s", "y", "x"))
+    frames = [stokes, frame("descattered", stokes.data[0], ("y", "x"), **meta)]
+    (plot,) = picture("underwater", frames, plots=["before_and_after"])[0]["plots"].values()
+    assert plot["facts"] == {"p": "0.600", "d": "45.0°", "clipped": "0.0%", "uncertainty": words}
+    assert bool(plot["warning"]) == (uncertainty > 0.03)
+
+
 def test_only_what_is_shown_is_needed():
     view = View(panels=[Panel(layer="entropy+attenuation")], plots=["spectrum"])
     assert needed_products("psoct", view) == {"entropy", "attenuation", "raw"}
