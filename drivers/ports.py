@@ -10,8 +10,10 @@ import socket
 import struct
 import sys
 import time
+from contextlib import suppress
 from typing import Any, Protocol
 
+import pyvisa
 import serial
 from pyvisa import VisaIOError, constants
 from pyvisa.resources import MessageBasedResource, SerialInstrument
@@ -45,6 +47,17 @@ def port_of(resource: MessageBasedResource, timeout_s: float) -> Port:
     if isinstance(interface, serial.SerialBase):
         return _Serial(interface, timeout_s)
     return _Visa(resource)
+
+
+def close_resource(resource: MessageBasedResource) -> None:
+    """PyVISA and pyvisa-py keep every session that they ever opened: 8 kB for each reconnection."""
+    with suppress(OSError, pyvisa.Error):
+        session = resource.session
+        try:
+            resource.close()
+        finally:
+            for table in "sessions", "_last_status_in_session", "_ignore_warning_in_session":
+                getattr(resource.visalib, table, {}).pop(session, None)
 
 
 class _Socket:

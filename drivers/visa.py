@@ -24,7 +24,7 @@ from stokesd.drivers.kinds import (
     Settings,
     Unsupported,
 )
-from stokesd.drivers.ports import Port, port_of
+from stokesd.drivers.ports import Port, close_resource, port_of
 
 _CHUNK = 1 << 16
 _LONGEST_LINE = 1 << 16
@@ -140,8 +140,7 @@ class Link:
         self._unanswered.clear()
         self._received.clear()
         if resource is not None:
-            with suppress(OSError, pyvisa.Error):
-                resource.close()
+            close_resource(resource)
 
     def synchronise(self, cancel: Event) -> bytes:
         """Send the probe, discard all that precedes its reply, and return that reply."""

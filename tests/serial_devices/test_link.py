@@ -138,3 +138,12 @@ def test_output_that_flow_control_holds_up_is_dropped_before_the_port_closes(wir
     monkeypatch.setattr("serial.Serial.reset_output_buffer", lambda port: dropped.append(port))
     wired.driver.close()
     assert len(dropped) == 1
+
+
+def test_reconnecting_leaves_nothing_behind_in_pyvisa(link):
+    def remembered():
+        link.open(NEVER)
+        tables = vars(link._resource.visalib).values()
+        return sum(len(table) for table in tables if isinstance(table, dict))
+
+    assert len({remembered() for _ in range(5)}) == 1
