@@ -16,7 +16,7 @@ from stokesd.daemon.compile_progress import compile_progress
 from stokesd.daemon.config import Config
 from stokesd.daemon.host import Host
 from stokesd.daemon.log import start_log
-from stokesd.daemon.memory import release_spare_memory
+from stokesd.daemon.memory import release_spare_memory, reuse_freed_memory, share_one_heap
 from stokesd.protocol import CommandError
 from stokesd.protocol.commands import by_reason
 from stokesd.protocol.version import VERSION
@@ -39,6 +39,8 @@ class Plan:
 
 def live(config: Config, plan: Plan) -> None:
     """Serve until `shutdown`, Ctrl-C or SIGTERM, each of which ends the process cleanly."""
+    share_one_heap()
+    reuse_freed_memory()
     log_writer = start_log()
     faulthandler.enable()  # A crash in a vendor's library says where each thread was.
     if config.keys and plan.viewer_port is not None:
