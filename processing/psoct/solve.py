@@ -39,12 +39,21 @@ def _four(block: Pointer, first: int) -> Lanes:
 
 
 @inline
-def _normalise(block: Pointer, plan: Plan) -> None:
-    """Divide by the measured power, count the samples, and make unusable pixels NaN."""
+def measured_power(block: Pointer, plan: Plan) -> tuple[Lanes, Lanes]:
+    """Of a summed block, from its diagonal and its noise; and where that is enough for a result."""
     t0, t1, t2, t3 = _four(block, 0)
     trace, noise = (t0 + t1) + (t2 + t3), get(block, at.NOISE)
     measured = trace + noise if plan.subtract_noise else trace
-    usable = (measured > 2.0**-100) & (measured - noise > plan.min_signal_to_noise * noise)
+    return measured, (measured > 2.0**-100) & (measured - noise > plan.min_signal_to_noise * noise)
+
+
+@inline
+def _normalise(block: Pointer, plan: Plan) -> None:
+    """Divide by the measured power, count the samples, and make unusable pixels NaN."""
+    (measured, usable), noise = measured_power(block, plan), get(block, at.NOISE)
+    if not anywhere(usable):
+        put(block, at.BROKEN, full(math.nan))
+        return
     if plan.threshold > 0:  # A few stray pixels above it would read as perfectly uniform tissue.
         usable = usable & (get(block, at.COUNT) > 0.25 * get(block, at.PIXELS))
     squares, pixels = get(block, at.POWER_SQUARED), get(block, at.PIXELS)
@@ -188,7 +197,7 @@ def solve(row: Pointer, blocks: int, plan: Plan) -> None:
     end = blocks * BLOCK
     for start in range(0, end, BLOCK):
         _normalise(shift(row, start), plan)
-        if plan.states:
+        if plan.states and has_signal(shift(row, start)):
             _states(shift(row, start), plan)
     if not (plan.entropy or plan.components):
         return

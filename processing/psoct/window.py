@@ -6,6 +6,7 @@ Each A-line of a tile has its own power-of-two scale, or the products would over
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +22,11 @@ from stokesd.processing.lane_memory import (
     shift,
     slide,
 )
-from stokesd.processing.lanes import WIDTH, Lanes, at_least, full, magnitude, pair, where
+from stokesd.processing.lanes import WIDTH, Lanes, anywhere, at_least, full, magnitude, pair, where
 from stokesd.processing.psoct import layout as at
 from stokesd.processing.psoct.layout import Plan
 from stokesd.processing.psoct.samples import power, put_sample, scaled
+from stokesd.processing.psoct.solve import BLOCK, measured_power
 
 # The planes of a staged A-line: eight parts of the Jones matrix, and these.
 _PEAK = 8
@@ -33,6 +35,9 @@ FIELD_PLANES = 10
 
 AT_ONCE = 4
 """Windows that are summed together. They share most A-lines, and reading those is the cost."""
+
+_TURNS = 0, 3, 15, 6, 9, 12, 18, 21, 24
+"""Slots, by threes. The first nine tell whether a block is dark, as most of a B-scan is."""
 
 _HEADROOM = 11  # Amplitudes are scaled to just under 2^11.
 NO_LEVEL = -1000
@@ -232,6 +237,24 @@ def _weighed(totals: Lanes, value: Lanes, weights: Pointer) -> Lanes:
 
 
 @inline
+def _sum_three(
+    source: Pointer, starts: Any, weights: Pointer, lines: int, slot: int, out: Pointer, step: int
+) -> None:
+    """Three slots at a time, since twelve sums fit in the registers of any processor."""
+    group, zero = slot // at.GROUP if (slot + 3) % at.GROUP == 0 else 0, full(0)
+    first = second = third = zero, zero, zero, zero
+    for line in range(lines):
+        values, own = shift(source, starts[np.uint64(line)]), shift(weights, 3 * AT_ONCE * line)
+        first = _weighed(first, get(values, slot), own)
+        second = _weighed(second, get(values, slot + 1), own)
+        third = _weighed(third, get(values, slot + 2), shift(own, group * AT_ONCE))
+    for i in range(AT_ONCE):
+        put(shift(out, i * step), slot, first[i])
+        put(shift(out, i * step), slot + 1, second[i])
+        put(shift(out, i * step), slot + 2, third[i])
+
+
+@inline
 def sum_lines(
     ring: Pointer,
     starts: NDArray[np.int64],
@@ -242,27 +265,18 @@ def sum_lines(
     blocks: int,
     plan: Plan,
 ) -> None:
-    """Sum the ring's A-lines, which begin at `starts`, into one row for each window.
-
-    Three slots at a time, since twelve sums fit in the registers of any processor.
-    """
-    slots, zero = plan.groups * at.GROUP + 1, full(0)
+    """Sum the ring's A-lines, which begin at `starts`, into one row for each window."""
+    slots, table = plan.groups * at.GROUP + 1, pointer(weights.ctypes.data)
     for block in range(blocks):
-        for slot in range(0, slots - 1, 3):
-            source = shift(ring, (block * slots + slot) * WIDTH)
-            group = slot // at.GROUP if (slot + 3) % at.GROUP == 0 else 0
-            first = second = third = zero, zero, zero, zero
-            for line in range(lines):
-                values = shift(source, starts[np.uint64(line)])
-                own = shift(pointer(weights.ctypes.data), 3 * AT_ONCE * line)
-                first = _weighed(first, get(values, 0), own)
-                second = _weighed(second, get(values, 1), own)
-                third = _weighed(third, get(values, 2), shift(own, group * AT_ONCE))
-            for i in range(AT_ONCE):
-                out = shift(rows, i * row_floats + (block * at.SLOTS + slot) * WIDTH)
-                put(out, 0, first[i])
-                put(out, 1, second[i])
-                put(out, 2, third[i])
+        source, out = shift(ring, block * slots * WIDTH), shift(rows, block * BLOCK)
+        for turn in range(3 * plan.groups):
+            if turn == 3:
+                lit = False
+                for i in range(AT_ONCE):
+                    lit |= anywhere(measured_power(shift(out, i * row_floats), plan)[1])
+                if not lit:
+                    break
+            _sum_three(source, starts, table, lines, _TURNS[turn], out, row_floats)
 
 
 @inline
