@@ -82,6 +82,12 @@ def test_with_the_opt_in_the_suite_and_the_whole_example_run(stand_in, tmp_path)
     assert counts["passed"] == 8 + 8 + 2
 
 
+def test_a_contract_of_ones_own_needs_only_the_device_tables(stand_in, tmp_path):
+    (tmp_path / "one.toml").write_text(tomli_w.dumps({"devices": {"rotator": stand_in.config}}))
+    own = f"{EXAMPLES / 'test_my_rig.py'}::TestMyRotator"
+    assert run_pytest(tmp_path, own, "--stokesd-hardware=one.toml") == {"passed": 8}
+
+
 def test_a_device_that_is_held_or_simulated_is_refused(stand_in, tmp_path):
     left_at_deg = stand_in.table.rotator_deg.value
     (tmp_path / "test_own.py").write_text(

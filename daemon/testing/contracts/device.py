@@ -6,13 +6,15 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from threading import Event
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import pytest
 
-from stokesd.daemon.config import load_config
+from stokesd.daemon.config_file import read_toml
 from stokesd.daemon.device_lock import address_of, canonical, lock_device
 from stokesd.daemon.testing import HARDWARE_OPTION, NEEDS_OPT_IN
+from stokesd.daemon.testing.wired import make_driver
 from stokesd.drivers.kinds import Device, DeviceError, Identity
 
 NEVER = Event()
@@ -24,8 +26,10 @@ CANCELLED.set()
 def _held(config_file: Path) -> Iterator[None]:
     """Locks every real device of the rig, since a test's own fixture may make any of them."""
     wanted = {}
-    for name, entry in load_config(config_file).devices.items():
-        if entry.driver and (at := address_of(entry.driver(name, entry.settings), entry.settings)):
+    for name, table in read_toml(config_file).get("devices", {}).items():
+        if str(table.get("driver")).lower() in ("simulated", "replay"):
+            continue
+        if at := address_of(make_driver(name, table), SimpleNamespace(**table)):
             wanted[canonical(at)] = name, at
     with ExitStack() as locks:
         for name, address in wanted.values():
