@@ -13,7 +13,7 @@ SONY_MOSAIC_DEG = (90.0, 45.0, 135.0, 0.0)
 """The polarizers of a 2 x 2 cell of Sony's IMX250MZR and its kin, row by row."""
 
 _COMPILED_FOR = tuple(np.dtype(name) for name in ("uint8", "uint16", "float32"))
-_WORTH_SHARING = 800_000
+_PIXELS_WORTH_A_THREAD = 400_000
 
 
 def decode_mosaic(
@@ -33,8 +33,8 @@ def decode_mosaic(
     raw.flags.writeable = False  # One compiled signature serves arrays from sockets too.
     images = np.empty((4, raw.shape[0] // 2, raw.shape[1] // 2), np.float32)
     limit = np.float32(np.inf if saturation is None else saturation)
-    threads = threads if raw.size > _WORTH_SHARING else 1
-    over_rows(partial(_decode, raw, limit, images), images.shape[1], threads, grain=64)
+    least = _PIXELS_WORTH_A_THREAD // (2 * raw.shape[1] or 1) + 1
+    over_rows(partial(_decode, raw, limit, images), images.shape[1], threads, least=least)
     return images
 
 

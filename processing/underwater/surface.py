@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stokesd.processing.jit import kernel
-from stokesd.processing.underwater.algebra import multiply, solve_normal
+from stokesd.processing.underwater.algebra import solve_normal
 from stokesd.processing.underwater.tiles import Doubles, Floats, Tiles
 
 _ORDERS = np.arange(1, 17)
@@ -15,9 +14,11 @@ _DOMAIN = 2.0
 _LENGTH, _SMOOTHNESS = 0.8, 3.5
 """Of the Matern prior; the length is in image widths."""
 _FIRST, _SECOND = np.triu_indices(_ORDERS.size)
-_PAIR = np.zeros((_ORDERS.size, _ORDERS.size), np.uint64)
+_PAIR = np.zeros((_ORDERS.size, _ORDERS.size), np.intp)
 """Where the product of two sines is kept. Either order gives the same."""
 _PAIR[_FIRST, _SECOND] = _PAIR[_SECOND, _FIRST] = np.arange(_FIRST.size)
+_ELEMENTS = (_PAIR[:, None, :, None] * _FIRST.size + _PAIR[:, None]).reshape(_PAIR.size, -1)
+"""Of the normal matrix, in `Grid.products`. Coefficient `n i + j` is of sine i in y and j in x."""
 
 
 def _basis(pixels: NDArray[Any], length: int) -> Doubles:
@@ -35,7 +36,7 @@ class Grid:
 
     def products(self, weights: Doubles) -> Doubles:
         """The elements of the normal matrix of weighted values, for `Surface.normal`."""
-        return multiply(self._yy, multiply(weights, self._xx))
+        return self._yy @ (weights @ self._xx)
 
     def project(self, values: Doubles) -> Doubles:
         return (self._y.T @ values @ self._x).reshape(*values.shape[:-2], -1)
@@ -63,32 +64,17 @@ class Surface:
         self.prior: Doubles = spectrum.sum() / spectrum / 4
         """The inverse variance of each coefficient."""
 
-    def normal(self, products: Doubles, extras: int = 0) -> Doubles:
-        """The system for `solve_normal`, with the prior and with room for more unknowns."""
-        size = self.prior.size + extras
-        system = np.zeros((size, size + 1))
-        _spread(products, _PAIR, self.prior, system)
-        return system
+    def normal(self, products: Doubles) -> Doubles:
+        """The normal matrix, with the prior."""
+        matrix = products.take(_ELEMENTS)
+        matrix.flat[:: len(matrix) + 1] += self.prior
+        return matrix
 
     def fit(self, values: Doubles, weights: Doubles) -> Doubles:
-        system = self.normal(self.tiles.products(weights))
-        system[:, -1] = self.tiles.project(weights * values)
-        return solve_normal(system)
+        matrix = self.normal(self.tiles.products(weights))
+        return solve_normal(matrix, self.tiles.project(weights * values))[0]
 
     def on_pixels(self, coefficients: Doubles) -> Floats:
         y, x = (_basis(np.arange(length, dtype=float), length) for length in self._shape)
-        down = multiply(y, coefficients.reshape(_ORDERS.size, -1))
-        return multiply(down, x.T.astype(np.float32))
-
-
-@kernel
-def _spread(products: Doubles, pair: NDArray[np.uint64], prior: Doubles, system: Doubles) -> None:
-    """Fill the upper blocks. Coefficient `n i + j` is of sine i along y and sine j along x."""
-    n = len(pair)
-    for row in range(n * n):
-        i, j = divmod(row, n)
-        for k in range(i, n):
-            along_x = products[pair[i, k]]
-            for m in range(n):
-                system[row, np.uint64(n * k + m)] = along_x[pair[j, m]]
-        system[row, row] += prior[row]
+        down = y @ coefficients.reshape(_ORDERS.size, -1)
+        return down.astype(np.float32) @ x.T.astype(np.float32)

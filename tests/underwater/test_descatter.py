@@ -1,13 +1,16 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import imageio.v3 as imageio
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info
 
 from stokesd.processing import descatter, stokes
 from stokesd.processing.polarimetry import aolp, polarizer_rows
 from stokesd.processing.underwater import SONY_MOSAIC_DEG, Descatterer, decode_mosaic
-from stokesd.processing.underwater.algebra import likely_errors, multiply, solve_normal
+from stokesd.processing.underwater.algebra import likely_errors, one_blas_thread, solve_normal
 from tests.underwater.scenes import (
     ANGLES,
     KINDS,
@@ -141,17 +144,31 @@ def test_uncertainty_flags_smooth_targets_of_varying_polarization(seed):
 
 
 @pytest.mark.parametrize("size", [1, 7, 16, 259])
-def test_the_algebra_agrees_with_lapack(size):
+def test_likely_errors_have_the_variance_of_the_solution(size):
     rng = np.random.default_rng(size)
     rows, right = rng.normal(size=(2 * size + 3, size)), rng.normal(size=size)
-    matrix = multiply(rows.T, rows)
-    np.testing.assert_allclose(matrix, rows.T @ rows, atol=1e-10)
-    system = np.column_stack([np.triu(matrix), right])
-    np.testing.assert_allclose(solve_normal(system), np.linalg.solve(matrix, right), atol=1e-12)
-    variance = np.mean(likely_errors(system) ** 2, axis=0).sum()
+    matrix = rows.T @ rows
+    solution, factor = solve_normal(np.triu(matrix), right)
+    np.testing.assert_allclose(matrix @ solution, right, atol=1e-12)
+    variance = np.mean(likely_errors(factor) ** 2, axis=0).sum()
     assert variance == pytest.approx(np.trace(np.linalg.inv(matrix)), rel=0.3)
     with pytest.raises(ValueError, match="no smooth backscatter"):
-        solve_normal(np.column_stack([-matrix, right]))
+        solve_normal(-matrix, right)
+
+
+def test_blas_gets_its_threads_back_after_fits_that_overlap():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    descatter(scene("patches", 0)[0], ANGLES)
+    before, first, second = counts(), one_blas_thread(), one_blas_thread()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        assert 1 in counts()
+        first.__exit__(None, None, None)
+        other.submit(second.__exit__, None, None, None).result()
+    assert counts() == before
 
 
 def test_the_region_that_is_found_is_the_water():
