@@ -16,13 +16,16 @@ from stokesd.protocol.events import EVENTS_TOPIC, RunEnd
 from stokesd.protocol.frames import MAX_FRAME_BYTES, Frame, unpack_frame
 from stokesd.protocol.keys import present_keys
 from stokesd.protocol.packing import pack, unpack_map
-from stokesd.protocol.subscriptions import Events, EveryFrame, NewestSet, Subscription
+from stokesd.protocol.subscriptions import (
+    LONGEST_WAIT_S,
+    Events,
+    EveryFrame,
+    NewestSet,
+    Subscription,
+)
 from stokesd.protocol.sweep import Sweep, SweepEstimate
 
 S = TypeVar("S", bound=Subscription[Any])
-
-_LONGEST_WAIT_S = 2e6
-"""About what ZeroMQ can count in milliseconds."""
 
 
 class Client:
@@ -60,7 +63,7 @@ class Client:
             socket = self._connect(zmq.REQ, self.control)
         try:
             socket.send(request)
-            if not socket.poll(round(min(max(timeout_s, 0), _LONGEST_WAIT_S) * 1000)):
+            if not socket.poll(round(min(max(timeout_s, 0), LONGEST_WAIT_S) * 1000)):
                 raise TimeoutError(
                     f"no answer to {name!r} from {self.control} within {timeout_s:g} s. "
                     "Is a daemon running there, and does it need keys?"

@@ -16,7 +16,7 @@ from stokesd.protocol.frames import Frame, unpack_frame
 
 T = TypeVar("T")
 
-_LONGEST_WAIT_S = 2e6
+LONGEST_WAIT_S = 2e6
 """23 days: about the most milliseconds that ZeroMQ takes."""
 
 
@@ -34,7 +34,7 @@ class Subscription(ABC, Generic[T]):
     def receive(self, timeout_s: float | None = None) -> T:
         """The next item, or `TimeoutError`. The client's time-out is the default."""
         timeout_s = self._timeout_s if timeout_s is None else timeout_s
-        item = self._next(min(timeout_s, _LONGEST_WAIT_S))
+        item = self._next(min(timeout_s, LONGEST_WAIT_S))
         if item is None:
             raise TimeoutError(
                 f"nothing arrived from {self._socket.get_string(zmq.LAST_ENDPOINT)} within "
