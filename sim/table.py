@@ -126,7 +126,8 @@ class Table:
         bench, middle = self.bench, self.view(index, exposure_s, start_s)
         parts = [self._parts_at(middle.time_s + exposure_s * offset) for offset in _SMEAR_OFFSETS]
         if all(each.items() <= vars(middle).items() for each in parts):
-            return bench.frame(middle)
+            ahead = self._ahead
+            return ahead[2] if ahead and ahead[:2] == (bench, middle) else bench.frame(middle)
         frames = [bench.frame(replace(middle, **each)) for each in parts]
         mean: NDArray[Any] = np.mean(frames, axis=0)
         return (mean.round() if frames[0].dtype.kind in "iu" else mean).astype(frames[0].dtype)
