@@ -25,8 +25,9 @@ from stokesd.protocol.recording_writer import RecordingWriter
 log = logging.getLogger(__name__)
 
 _TICK_S = 0.25
-_SMALL_BYTES, _COMMIT_S = 2**21, 0.1
-"""While small frames queue up, they are committed together: a commit costs more than each."""
+_SMALL_BYTES, _COMMIT_S = 2**22, 0.1
+"""While products or small raw frames queue up, they are committed together. A commit rewrites a
+file for each column of each log, which costs more than such a frame."""
 
 
 @dataclass(frozen=True)
@@ -188,7 +189,7 @@ class Session:
                     self._written += item.nbytes
                     self._queued = max(self._queued - item.nbytes, 0)
                     self._changed.notify_all()
-            behind = self._items and item is not None and item.nbytes < _SMALL_BYTES
+            behind = self._items and item and (item.product or item.nbytes < _SMALL_BYTES)
             if not behind or time.monotonic() - committed > _COMMIT_S:
                 self._writer.commit()
                 committed = time.monotonic()
