@@ -69,7 +69,7 @@ def resident_mb(daemon):
     return psutil.Process(daemon.process.pid).memory_info().rss / 1e6
 
 
-def throughput(seconds, plain):
+def throughput(seconds, plain, more_turns):
     """The source floods the daemon, so the rate is that of processing and publishing."""
     cases = {
         "800 A-lines": (),
@@ -81,13 +81,20 @@ def throughput(seconds, plain):
         "800 A-lines, signal in every pixel": ("simulation.sample=scatterer",),
         "800 A-lines, one thread": ("threads=1",),
     }
+    runs = {size: [] for size in cases}
+    # The two that are compared take turns, and each is judged by its median run.
+    for size in [*cases, *list(cases)[:2] * more_turns]:
+        with demo(FLOOD_HZ, *cases[size]) as daemon:
+            runs[size].append(watch(daemon, seconds))
     rates = {}
-    for size, settings in cases.items():
-        with demo(FLOOD_HZ, *settings) as daemon:
-            rate, ages, lines = watch(daemon, seconds)
-        rates[size] = rate
-        yield Row("PS-OCT chain", "daemon", size, f"{rate:,.0f} A-lines/s", rate / plain, BASELINE)
-        if not settings:
+    for size, each in runs.items():
+        each.sort(key=lambda run: run[0])
+        rate, ages, lines = each[len(each) // 2]
+        rates[size], result = rate, f"{rate:,.0f} A-lines/s"
+        if len(each) > 1:
+            result += f" ({each[0][0]:,.0f} to {each[-1][0]:,.0f})"
+        yield Row("PS-OCT chain", "daemon", size, result, rate / plain, BASELINE)
+        if not cases[size]:
             median, worst = np.percentile(ages, [50, 99])
             result = f"{ms(median)}; 99%: {ms(worst)}; a frame every {ms(lines / rate)}"
             yield Row("Latency in overload", "daemon", size, result)
@@ -163,7 +170,7 @@ def start_up():
 def measure(quick):
     seconds, plain = 0.2 if quick else 4.0, baseline_rate()
     yield Row(f"PS-OCT chain: {BASELINE}", "function", "800 A-lines", f"{plain:,.0f} A-lines/s")
-    yield from throughput(seconds, plain)
+    yield from throughput(seconds, plain, 0 if quick else 4)
     yield from over_pyvisa(seconds, plain)
     yield from beside_a_stalled_subscriber(seconds)
     yield from start_up()
