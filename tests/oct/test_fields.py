@@ -85,6 +85,7 @@ def test_lags_of_a_record_that_is_truly_shifted(whole):
 
 
 @pytest.mark.parametrize("states", ["depth-encoded", "alternating"])
+@pytest.mark.usefixtures("threads_for_little_work")
 def test_same_bits_for_any_block_size_and_thread_count(states):
     bench = bench_with(input_states=states, a_lines=100)
     plan, raw = FieldPlan(N, true_optics(bench), states), bench.frame()

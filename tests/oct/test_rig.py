@@ -80,6 +80,7 @@ def test_physical_products_agree_with_the_sample():
     assert got["cumulative_entropy"][near].mean() < 0.03
 
 
+@pytest.mark.usefixtures("threads_for_little_work")
 def test_every_product_is_as_its_dimensions_say_and_the_same_alone_or_on_more_threads():
     chain = small(input_states="depth-encoded")
     together = chain.products("eye", *COMPUTED, threads=1, **OPTICS)

@@ -107,6 +107,7 @@ def test_source_divides_after_the_background():
 
 @pytest.mark.parametrize("n", [2048, 1000, 67])
 @pytest.mark.parametrize("method", ["a_lines", "b_scan"])
+@pytest.mark.usefixtures("threads_for_little_work")
 def test_same_bits_for_any_block_size_and_thread_count(method, n):
     raw, call = spectra(75, n), getattr(SpectralPlan(n, **curves(n)), method)
     whole = call(raw, threads=1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stokesd.processing import psoct
+from stokesd.processing.buffers import scratch
 from stokesd.processing.psoct.results import OUTPUTS
 from tests.psoct import media, oracle
 
@@ -102,6 +103,23 @@ def test_the_baseline_computes_the_same():
     assert np.median(np.abs(found.retardation[:, 1:-1] - retardation)) < 1e-4
 
 
+@pytest.mark.parametrize("threshold", [None, 3.0])
+def test_what_another_kernel_left_in_scratch_memory_has_no_effect(threshold):
+    rng = np.random.default_rng(0)
+    field = (
+        media.tissue(rng, (23, 300), (0.8, 0.1, 0.1, 0)) * (np.arange(300) // 70 % 2)[:, None, None]
+    )
+    field = media.noisy(rng, 10 * field, media.UNEQUAL)
+    options = {"noise": media.UNEQUAL, "threshold": threshold, "outputs": EVERY, "threads": 1}
+    results = []
+    for left in 0, np.nan, 1e38:
+        scratch(2**20)[:] = left
+        results.append(dict(psoct.cloude_pottier(field, separation=3, **options)))
+    assert 0.3 < np.isnan(results[0]["entropy"]).mean() < 0.7
+    np.testing.assert_equal(results[1:], results[:-1])
+
+
+@pytest.mark.usefixtures("threads_for_little_work")
 def test_no_bit_depends_on_threads_or_blocks():
     field = media.patchwork(6, shape=(150, 300))
     options = {"separation": 3, "noise": 1e-9 * media.UNEQUAL, "outputs": EVERY}

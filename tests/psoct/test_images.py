@@ -141,12 +141,17 @@ def test_the_coherent_filter_adds_in_phase(rng):
 
 @pytest.mark.parametrize(
     ("shape", "window", "scale"),
-    [((5, 37, 2, 2), (1, 3), 1), ((9, 48, 2, 1), (4, 6), 1e30), ((3, 5, 2, 2), (7, 41), 1e-30)],
+    [
+        ((130, 7, 2, 2), (3, 1), 1),
+        ((5, 37, 2, 2), (1, 3), 1),
+        ((9, 48, 2, 1), (4, 6), 1e30),
+        ((3, 5, 2, 2), (7, 41), 1e-30),
+    ],
 )
 def test_the_coherent_filter_agrees_with_the_oracle(rng, shape, window, scale):
     field = (scale * (rng.normal(size=shape) + 1j * rng.normal(size=shape))).astype(np.complex64)
     field[1, 2, 0, 0], field[2, 3], field[0, -1, 1, 0] = np.nan, 0, np.inf
-    found = psoct.coherent_filter(field, window)
+    found = psoct.coherent_filter(field, window, threads=2)
     np.testing.assert_allclose(found, oracle.coherent_filter(field, window), rtol=1e-6)
 
 
