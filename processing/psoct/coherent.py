@@ -12,7 +12,7 @@ from stokesd.processing.lanes import WIDTH, Lanes, conj, dot, double, full, sing
 from stokesd.processing.psoct import checks
 from stokesd.processing.psoct.eigen import either
 from stokesd.processing.psoct.samples import scaled
-from stokesd.processing.psoct.window import matrices_at
+from stokesd.processing.psoct.staging import matrices_at
 from stokesd.processing.threads import over_rows
 
 

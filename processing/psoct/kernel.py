@@ -11,7 +11,7 @@ from stokesd.processing.jit import inline, kernel
 from stokesd.processing.lane_memory import Pointer, get, pointer, put, shift
 from stokesd.processing.lanes import WIDTH, full
 from stokesd.processing.psoct import layout as at
-from stokesd.processing.psoct import window
+from stokesd.processing.psoct import staging, window
 from stokesd.processing.psoct.layout import Plan
 from stokesd.processing.psoct.solve import BLOCK, has_signal, solve
 from stokesd.processing.psoct.window import AT_ONCE
@@ -75,7 +75,7 @@ def moving_window(
     line_floats = (plan.groups * at.GROUP + 1) * tile
     rows, row_floats = pointer(memory.ctypes.data), TILE_BLOCKS * BLOCK
     field = shift(rows, AT_ONCE * row_floats)
-    samples = shift(field, window.FIELD_PLANES * field_blocks * WIDTH)
+    samples = shift(field, staging.FIELD_PLANES * field_blocks * WIDTH)
     ring, places = shift(samples, at.BROKEN * sample_blocks * WIDTH), plan.window_x + AT_ONCE - 1
     # Of the ring's A-lines, oldest first.
     levels, starts = np.empty(places, np.int64), np.empty(places, np.int64)
@@ -91,12 +91,12 @@ def moving_window(
                 levels[i], starts[i] = levels[i + spent], starts[i + spent]
             for taken in range(oldest + held, min(lines, x + AT_ONCE - 1 + after)):
                 line = shift(pointer(jones), taken * depths * 8)
-                peak = window.stage(line, depths, top, field, field_blocks, rows)
+                peak = staging.stage(line, depths, top, field, field_blocks, rows)
                 levels[held], starts[held] = (
-                    window.level_of(peak, plan),
+                    staging.level_of(peak, plan),
                     taken % places * line_floats,
                 )
-                window.take_samples(
+                staging.take_samples(
                     shift(line, 8 * (AT_ONCE * depths + top)),
                     field,
                     field_blocks,
@@ -126,7 +126,7 @@ def scratch_for(plan: Plan) -> NDArray[np.float32]:
     """One thread's working memory for `moving_window`."""
     reach = TILE_BLOCKS + 2 + (plan.window_z + plan.separation) // WIDTH
     ring = (plan.window_x + AT_ONCE - 1) * (plan.groups * at.GROUP + 1) * TILE_BLOCKS
-    slots = AT_ONCE * TILE_BLOCKS * at.SLOTS + (window.FIELD_PLANES + at.BROKEN) * reach + ring
+    slots = AT_ONCE * TILE_BLOCKS * at.SLOTS + (staging.FIELD_PLANES + at.BROKEN) * reach + ring
     memory = scratch(slots * WIDTH)
     if plan.groups > 2:  # The third group has slots that are summed, filled or not.
         memory[: slots * WIDTH] = 0
