@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 from stokesd.daemon.calibration.focus import surface_blur_px
 from stokesd.daemon.calibration.saturation import refuse_saturation
 from stokesd.daemon.calibration.steps import WAVEPLATE_ANGLES_DEG, StepRequest, steps_for
-from stokesd.daemon.calibration.stored import acquisition_of, optics_of, resampling_mark
+from stokesd.daemon.calibration.stored import (
+    acquisition_of,
+    exposures_of,
+    optics_of,
+    resampling_mark,
+)
 from stokesd.daemon.calibration.waveplate import waveplate_axis
 from stokesd.drivers.kinds import FrameFormat
 from stokesd.processing import oct, psoct
@@ -129,7 +134,7 @@ class Session:
             raw, jitter=self._input_states is not None, allow_reflector=request.allow_reflector
         )
         report: Report = {"a_lines": raw.shape[1], "fixed_lines": [list(at) for at in dark.lines]}
-        report |= {key: value for key, value in self.meta.items() if key.endswith("exposure_s")}
+        report |= exposures_of(self.meta)
         if self._input_states:
             report["jitter_corrected"] = dark.jitter_limit > 0
             report["jitter_samples"] = None if dark.lags is None else _plain(dark.lags.std())

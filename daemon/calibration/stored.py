@@ -18,6 +18,11 @@ def acquisition_of(format: FrameFormat, input_states: str | None) -> dict[str, A
     return {**format.acquisition, "samples": format.shape[-1], **states}
 
 
+def exposures_of(facts: Mapping[str, Any]) -> dict[str, Any]:
+    """The exposures that a frame's `meta`, or a step's report, names."""
+    return {key: value for key, value in facts.items() if key.endswith("exposure_s")}
+
+
 def in_state_order(
     raw: NDArray[Any], meta: Mapping[str, Any], input_states: str | None
 ) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stokesd.daemon.calibration.stored import exposures_of
 from stokesd.daemon.rigs.oct.settings import OctProcessing
 from stokesd.processing.oct import SpectralPlan
 from stokesd.processing.oct.spectra import curve
@@ -16,10 +17,6 @@ _DIMMEST_SOURCE = 0.05
 """Division stops at this share of the source's peak, beyond which it would only raise noise."""
 
 
-def _exposures(facts: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in facts.items() if key.endswith("exposure_s")}
-
-
 class Spectrometer:
     def __init__(
         self, settings: OctProcessing, samples: int, calibration: Calibration | None
@@ -28,7 +25,7 @@ class Spectrometer:
         self._arrays = arrays = calibration.arrays if calibration else {}
         report = calibration.report if calibration else {}
         measured = "background" not in report.get("curves", {})
-        self._exposures = _exposures(report.get("background", {})) if measured else {}
+        self._exposures = exposures_of(report.get("background", {})) if measured else {}
         self.noise = curve("noise", arrays.get("noise"), np.ones(samples // 2))
         """How the noise power varies with depth."""
         self.background = settings.background
@@ -53,7 +50,7 @@ class Spectrometer:
     def background_for(self, meta: Mapping[str, Any], lines: int) -> str:
         """What to subtract from a frame. A calibrated background holds at one exposure only."""
         then = self._exposures if self.background == "calibration" else {}
-        changed = [key for key, now in _exposures(meta).items() if then and now != then.get(key)]
+        changed = [key for key, now in exposures_of(meta).items() if then and now != then.get(key)]
         if not changed:
             return self.background
         if self._settings.background == "auto" and lines >= FEWEST_FOR_A_MEAN:
