@@ -1,7 +1,6 @@
 """A daemon's process, from start-up to exit."""
 
 import faulthandler
-import gc
 import logging
 import os
 import signal
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from stokesd.daemon.compile_progress import compile_progress
 from stokesd.daemon.config import Config
 from stokesd.daemon.host import Host
+from stokesd.daemon.interpreter import keep_waits_short
 from stokesd.daemon.log import start_log
 from stokesd.daemon.memory import release_spare_memory, reuse_freed_memory, share_one_heap
 from stokesd.protocol import CommandError
@@ -69,10 +69,7 @@ def live(config: Config, plan: Plan) -> None:
             with compile_progress():
                 host.open()
             serving = True
-            # A thread that wakes with a frame should not wait the default 5 ms for the
-            # interpreter, nor should any wait for the collector to walk the libraries' objects.
-            sys.setswitchinterval(0.001)
-            gc.freeze()
+            keep_waits_short()
             if config.metrics_port is not None:
                 from stokesd.daemon.metrics import metrics_server
 

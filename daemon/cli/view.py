@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from stokesd.daemon.cli.options import DEFAULT_CONTROL, ControlOption, KeysOption
+from stokesd.daemon.interpreter import keep_waits_short
 from stokesd.daemon.memory import reuse_freed_memory
 from stokesd.protocol import Client
 
@@ -27,4 +28,5 @@ def view(
         with connect() as client, suppress(TimeoutError):
             client.command("status", timeout_s=0)
         reuse_freed_memory()
+        keep_waits_short()
         serve(connect, port)

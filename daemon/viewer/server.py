@@ -2,12 +2,10 @@
 
 import asyncio
 import concurrent.futures
-import gc
 import mimetypes
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -101,10 +99,6 @@ def serve(connect: Callable[[], Client], port: int) -> None:
         timeout_graceful_shutdown=2,
     )
     server = uvicorn.Server(config)
-    # A picture passes through three threads. None should wait the default 5 ms for the
-    # interpreter, or for the collector to walk the libraries' objects.
-    sys.setswitchinterval(0.001)
-    gc.freeze()
     # uvicorn ends by raising the signal again, for whichever handler it found.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, server.handle_exit)
