@@ -16,6 +16,9 @@ from stokesd.processing.oct.transform import Tables, split, transform
 
 InputStates = Literal["depth-encoded", "alternating", "single"]
 
+ZERO_DELAY_DEPTHS = 2
+"""A sample puts power there that is no echo, and that no dark calibration has measured."""
+
 
 @dataclass(frozen=True)
 class Optics:
@@ -99,13 +102,13 @@ class FieldPlan:
             turn * self.delay,
         )
         gains = self._tables.gains.copy()
-        gains[..., max(self.sound_depths, 0) :] = np.nan
+        gains[..., :ZERO_DELAY_DEPTHS] = gains[..., max(self.sound_depths, 0) :] = np.nan
         self._sound_tables = self._tables._replace(gains=gains)
 
     def field(
         self, raw: ArrayLike, *, only_sound: bool = False, threads: int | None = None
     ) -> NDArray[np.complex64]:
-        """With `only_sound`, all that lies beyond `sound_depths` is NaN."""
+        """With `only_sound`, zero delay and all that lies beyond `sound_depths` are NaN."""
         records = self._records(raw)
         lines, visits = records.data.shape[1], self._tables.visits
         if lines % visits:

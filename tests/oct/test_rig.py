@@ -10,8 +10,9 @@ from stokesd.daemon.rigs.psoct.rig import RIG
 from stokesd.drivers.kinds import FrameFormat
 from stokesd.processing import a_lines, cloude_pottier
 from stokesd.protocol.strict import validate
+from stokesd.sim.bench import View
 from stokesd.sim.psoct import IDEAL, Layer, Layers, PsOctBench, PsOctSimulation, Scatterer
-from tests.oct.chain import small
+from tests.oct.chain import Chain, small
 
 COMPUTED = [name for name in RIG.products if name != "raw"]
 OPTICS = {"pixel_um": 9.522, "wavelength_nm": 1297.0}
@@ -221,3 +222,13 @@ def test_the_template_has_the_simulated_instruments_own_scale(tmp_path):
     config = parse_config(tomllib.loads(RIG.template()), tmp_path)
     for key in "pixel_um", "wavelength_nm", "refractive_index", "input_states":
         assert getattr(config.processing, key) == getattr(config.simulation, key)
+
+
+def test_zero_delay_gives_the_empty_space_above_a_sample_no_entropy():
+    chain = Chain(a_lines=64, samples=512, sample="scatterer")
+    setup = chain.setup()
+    for index in range(chain.bench.settings.ring_frames):
+        acquisition = Acquisition(0, 0, chain.bench.frame(View(index)), {}, setup)
+        (entropy,) = acquisition.products(frozenset({"entropy"}))
+        assert np.isnan(entropy.data[:, :20]).all()
+        assert np.isfinite(entropy.data[:, 50:100]).all()
